@@ -4,5 +4,14 @@
 #![forbid(unsafe_code)]
 
 mod dtype;
+mod index;
+#[cfg(feature = "std")]
+pub mod value;
 
 pub use dtype::{DType, UnknownDType};
+pub use index::Index;
+
+/// Where this crate's sources were compiled from, so that a kernel builder can tell its author's
+/// lines from the library's.
+#[doc(hidden)]
+pub const ROOT_SOURCE_FILE: &str = file!();

@@ -1,0 +1,173 @@
+//! What stands at the leaves of a layout: constants, run-time integers and basis vectors.
+
+use std::fmt;
+
+use super::{Error, Result};
+use crate::Index;
+
+/// An extent or a stride: a constant, or a run-time integer with a known divisor.
+///
+/// `i64` is always constant. A kernel builder's integer may live in a register, which lets a kernel tile
+/// `(M,K):(lda,1)` and still know how its addresses are aligned. `==` means "provably equal".
+pub trait Leaf: Index + PartialEq + fmt::Debug + fmt::Display {
+    /// The value, if it is known now.
+    fn as_const(self) -> Option<i64>;
+
+    /// The largest number known to divide the value; 0 if the value is 0.
+    fn divisor(self) -> i64;
+
+    /// Whether the value is a multiple of `factor`. A run-time integer may also answer yes by arranging
+    /// for that to be checked before it is used.
+    fn require_multiple_of(self, factor: i64) -> bool {
+        factor != 0 && self.divisor() % factor == 0
+    }
+}
+
+impl Leaf for i64 {
+    fn as_const(self) -> Option<i64> {
+        Some(self)
+    }
+
+    fn divisor(self) -> i64 {
+        self.saturating_abs()
+    }
+}
+
+pub(super) fn is<L: Leaf>(leaf: L, value: i64) -> bool {
+    leaf.as_const() == Some(value)
+}
+
+/// The value of a leaf that decides the structure of a result; `role` says which one it is.
+pub(super) fn constant<L: Leaf>(leaf: L, role: &str) -> Result<i64> {
+    leaf.as_const().ok_or_else(|| Error::NotConstant(format!("{role} is {leaf}, known only at run time")))
+}
+
+pub(super) fn checked_mul<L: Leaf>(a: L, b: L) -> Result<L> {
+    match (a.as_const(), b.as_const()) {
+        (Some(a), Some(b)) => {
+            a.checked_mul(b).map(L::from).ok_or_else(|| Error::Overflow(format!("{a} * {b}")))
+        }
+        _ => Ok(a * b),
+    }
+}
+
+pub(super) fn checked_add<L: Leaf>(a: L, b: L) -> Result<L> {
+    match (a.as_const(), b.as_const()) {
+        (Some(a), Some(b)) => {
+            a.checked_add(b).map(L::from).ok_or_else(|| Error::Overflow(format!("{a} + {b}")))
+        }
+        _ => Ok(a + b),
+    }
+}
+
+/// `a / b` rounded up, for `a >= 0` and `b > 0`.
+pub(super) fn ceil_div<L: Leaf>(a: L, b: i64) -> L {
+    match a.as_const() {
+        Some(a) => L::from(a / b + i64::from(a % b != 0)),
+        None if a.divisor() % b == 0 => a / L::from(b),
+        None => (a + L::from(b - 1)) / L::from(b),
+    }
+}
+
+/// The most axes that basis vectors span. It is the highest rank of a TMA tensor map.
+pub const MAX_AXES: usize = 5;
+
+/// The step that one mode takes: a plain integer, or a multiple of a basis vector.
+///
+/// `3@1` moves 3 along axis 1. A layout with such strides maps coordinates to coordinates, which is how
+/// kernels get edge predicates and TMA coordinates from the same tiling as their addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stride<L = i64> {
+    scale: L,
+    axis: Option<u8>,
+}
+
+impl<L: Leaf> Stride<L> {
+    /// `scale` times the basis vector of `axis`.
+    pub fn basis(scale: L, axis: usize) -> Result<Self> {
+        if axis >= MAX_AXES {
+            return Err(Error::Range(format!("axis {axis} is past the last one, {}", MAX_AXES - 1)));
+        }
+        Ok(Self { scale, axis: (!is(scale, 0)).then_some(axis as u8) })
+    }
+
+    /// The length of the step.
+    pub fn scale(self) -> L {
+        self.scale
+    }
+
+    /// The axis of a basis vector; `None` for a plain integer.
+    pub fn axis(self) -> Option<usize> {
+        self.axis.map(usize::from)
+    }
+
+    pub(super) fn times(self, factor: L) -> Result<Self> {
+        let scale = checked_mul(self.scale, factor)?;
+        Ok(Self { scale, axis: self.axis.filter(|_| !is(scale, 0)) })
+    }
+
+    /// The value of a stride that decides the structure of a result.
+    pub(super) fn constant(self, role: &str) -> Result<i64> {
+        match self.axis {
+            None => constant(self.scale, role),
+            Some(_) => Err(Error::Basis(format!("{role} is the basis vector {self}, not an integer"))),
+        }
+    }
+
+    pub(super) fn map<M>(self, convert: impl FnOnce(L) -> M) -> Stride<M> {
+        Stride { scale: convert(self.scale), axis: self.axis }
+    }
+}
+
+impl<L: Leaf> From<L> for Stride<L> {
+    fn from(scale: L) -> Self {
+        Self { scale, axis: None }
+    }
+}
+
+impl<L: fmt::Display> fmt::Display for Stride<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.axis {
+            None => write!(f, "{}", self.scale),
+            Some(axis) => write!(f, "{}@{axis}", self.scale),
+        }
+    }
+}
+
+/// A sum of strides: where a coordinate lands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Offset<L = i64> {
+    linear: L,
+    axes: [L; MAX_AXES],
+}
+
+impl<L: Leaf> Offset<L> {
+    /// The sum of the plain strides: an offset into memory.
+    pub fn linear(&self) -> L {
+        self.linear
+    }
+
+    /// The sums of the basis strides, by axis: a coordinate.
+    pub fn axes(&self) -> [L; MAX_AXES] {
+        self.axes
+    }
+
+    /// Adds `steps` times `stride`.
+    pub(super) fn advance(&mut self, stride: Stride<L>, steps: L) -> Result<()> {
+        let sum = stride.axis().map_or(&mut self.linear, |axis| &mut self.axes[axis]);
+        *sum = checked_add(*sum, checked_mul(stride.scale, steps)?)?;
+        Ok(())
+    }
+}
+
+impl<L: Leaf> From<L> for Offset<L> {
+    fn from(linear: L) -> Self {
+        Self { linear, axes: [L::from(0); MAX_AXES] }
+    }
+}
+
+impl<L: Leaf> Default for Offset<L> {
+    fn default() -> Self {
+        L::from(0).into()
+    }
+}

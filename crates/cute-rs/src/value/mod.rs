@@ -1,0 +1,45 @@
+//! Layouts whose rank and nesting are known only at run time.
+//!
+//! Planners, parsers and kernels with configurable tiles use this form. Every operation either obeys
+//! its law or returns an [`Error`] that names the broken rule.
+//!
+//! ```
+//! use cute_rs::value::Layout;
+//!
+//! let a: Layout = "(6,2):(8,2)".parse()?;
+//! let b: Layout = "(4,3):(3,1)".parse()?;
+//! assert_eq!(a.composition(b)?.to_string(), "((2,2),3):((24,2),8)");
+//! # Ok::<(), cute_rs::value::Error>(())
+//! ```
+
+mod atom_copy;
+mod atom_mma;
+mod coalesce;
+mod complement;
+mod composition;
+mod coord;
+mod divide;
+mod error;
+mod layout;
+mod leaf;
+mod parse;
+mod product;
+mod swizzle;
+mod tensor;
+mod tiled_copy;
+mod tiled_mma;
+mod tiler;
+mod tuple;
+
+pub use atom_copy::{CopyAtom, CopyKind};
+pub use atom_mma::{MmaAtom, MmaKind, Operand};
+pub use coord::{Coord, IntoCoord};
+pub use error::{Error, Result};
+pub use layout::{Layout, Mode};
+pub use leaf::{Leaf, MAX_AXES, Offset, Stride};
+pub use swizzle::{Major, SharedLayout, Swizzle, SwizzleWidth, SwizzledLayout};
+pub use tensor::{Identity, Tensor};
+pub use tiled_copy::{ThreadCopy, TiledCopy};
+pub use tiled_mma::{ThreadMma, TiledMma};
+pub use tiler::Tiler;
+pub use tuple::Tuple;

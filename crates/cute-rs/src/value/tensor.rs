@@ -1,0 +1,136 @@
+//! Tensors: a layout over some storage, with tiling and partitioning.
+
+use super::{Coord, IntoCoord, Layout, Leaf, Offset, Result, Tiler, Tuple};
+
+/// A layout over an engine `E`: memory, registers, or the coordinates themselves.
+///
+/// Slicing, tiling and partitioning change only the origin and the layout, so they work alike on every
+/// engine. Whoever defines an engine says how to read and write it.
+#[derive(Clone, PartialEq)]
+pub struct Tensor<E, L = i64> {
+    engine: E,
+    origin: Offset<L>,
+    layout: Layout<L>,
+}
+
+impl<E: Clone, L: Leaf> Tensor<E, L> {
+    /// The tensor that starts at the beginning of `engine`.
+    pub fn new(engine: E, layout: impl Into<Layout<L>>) -> Self {
+        Self { engine, origin: Offset::default(), layout: layout.into() }
+    }
+
+    /// The storage.
+    pub fn engine(&self) -> &E {
+        &self.engine
+    }
+
+    /// Where the first element lies in the engine.
+    pub fn origin(&self) -> Offset<L> {
+        self.origin
+    }
+
+    /// Where the others lie, counted from the first.
+    pub fn layout(&self) -> &Layout<L> {
+        &self.layout
+    }
+
+    /// Where the element at `coord` lies in the engine.
+    pub fn locate(&self, coord: impl IntoCoord<L>) -> Result<Offset<L>> {
+        self.layout.locate_from(self.origin, &coord.into_coord())
+    }
+
+    /// The same engine and origin under another layout.
+    pub fn with_layout(&self, layout: impl Into<Layout<L>>) -> Self {
+        Self { engine: self.engine.clone(), origin: self.origin, layout: layout.into() }
+    }
+
+    /// The same tensor, starting at its element `coord`: CuTe's `domain_offset`.
+    pub fn starting_at(&self, coord: impl IntoCoord<L>) -> Result<Self> {
+        Ok(Self { origin: self.locate(coord)?, ..self.clone() })
+    }
+
+    /// The modes that `coord` keeps with `..`, at the position that it fixes in the others.
+    pub fn slice(&self, coord: impl IntoCoord<L>) -> Result<Self> {
+        let (layout, origin) = self.layout.slice_from(self.origin, &coord.into_coord())?;
+        Ok(Self { engine: self.engine.clone(), origin, layout })
+    }
+
+    /// The tensor whose layout is this one's composed with `tiler`.
+    pub fn compose(&self, tiler: impl Into<Tiler<L>>) -> Result<Self> {
+        Ok(self.with_layout(self.layout.composition(tiler)?))
+    }
+
+    /// Cuts the tensor into tiles and takes the one at `coord`.
+    ///
+    /// The result has the tile's modes, then one for each `..` in `coord`, then the modes that `coord`
+    /// does not reach. A tile at the edge may overhang the tensor.
+    ///
+    /// ```
+    /// use cute_rs::value::{Layout, Tensor};
+    ///
+    /// let a = Tensor::new((), Layout::new([512, 256], [256, 1])?);
+    /// let row_of_tiles = a.local_tile([128, 64], (2, ..))?;
+    /// assert_eq!(row_of_tiles.layout().to_string(), "(128,64,4):(256,1,64)");
+    /// assert_eq!(row_of_tiles.origin().linear(), 2 * 128 * 256);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
+    pub fn local_tile(&self, tiler: impl Into<Tiler<L>>, coord: impl IntoCoord<L>) -> Result<Self> {
+        let tiled = self.with_layout(self.layout.zipped_divide(tiler)?);
+        let mut coord = coord.into_coord();
+        if let Tuple::Nest(modes) = &mut coord.0 {
+            let rank = tiled.layout.mode(1)?.rank();
+            modes.resize(rank.max(modes.len()), Tuple::Leaf(None));
+        }
+        tiled.slice((tiled.keep_modes_of(0)?, coord))
+    }
+
+    /// The elements of `thread` when the tensor is dealt out in tiles of the shape of `threads`, a compact
+    /// layout from a position in the tile to a thread.
+    pub fn local_partition(&self, threads: &Layout, thread: L) -> Result<Self> {
+        let tiled = self.with_layout(self.layout.zipped_divide(Tiler::extents(threads.extents()))?);
+        let position = Tuple::flat(threads.lift().flat_coord_of(thread)?.into_iter().map(Some));
+        tiled.slice((Coord(position), tiled.keep_modes_of(1)?))
+    }
+
+    /// The coordinate that lifts the modes within mode `position` to the top level of a slice.
+    pub(super) fn keep_modes_of(&self, position: usize) -> Result<Coord<L>> {
+        Ok(match self.layout.mode(position)?.0 {
+            Tuple::Leaf(_) => (..).into_coord(),
+            Tuple::Nest(modes) => Coord::keep(modes.len()),
+        })
+    }
+}
+
+impl<E: std::fmt::Debug, L: Leaf> std::fmt::Debug for Tensor<E, L> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} + {:?} o {}", self.engine, self.origin, self.layout)
+    }
+}
+
+/// The engine whose elements are their own coordinates. It remembers the extents, so that a coordinate in
+/// an overhanging tile can be compared with them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity<L = i64> {
+    extents: Vec<L>,
+}
+
+impl<L> Identity<L> {
+    /// The extent of each axis.
+    pub fn extents(&self) -> &[L] {
+        &self.extents
+    }
+}
+
+impl<L: Leaf> Tensor<Identity<L>, L> {
+    /// The tensor whose element at each coordinate is that coordinate.
+    ///
+    /// Tile and partition it as the data is, and it tells where each element came from.
+    pub fn identity(extents: &[L]) -> Result<Self> {
+        Ok(Self::new(Identity { extents: extents.to_vec() }, Layout::identity(extents)?))
+    }
+
+    /// The coordinate of the original tensor that stands at `coord`.
+    pub fn coordinate(&self, coord: impl IntoCoord<L>) -> Result<Vec<L>> {
+        Ok(self.locate(coord)?.axes()[..self.engine.extents.len()].to_vec())
+    }
+}

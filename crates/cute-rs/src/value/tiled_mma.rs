@@ -1,0 +1,164 @@
+//! An MMA atom repeated over threads, and the share of each thread.
+
+use super::{Coord, Error, Layout, Leaf, MmaAtom, Operand, Result, Tensor, Tiler, Tuple};
+
+/// Copies of an MMA atom side by side, each run by its own threads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TiledMma {
+    atom: MmaAtom,
+    /// Maps `(thread in the atom, M, N, K)` to a thread.
+    threads: Layout,
+    /// For each of M, N and K, the order in which one step covers it.
+    permutation: [Layout; 3],
+}
+
+impl TiledMma {
+    /// `atom` repeated as the compact layout `atoms` says, which maps `(M, N, K)` to the number of an atom.
+    pub fn new(atom: impl Into<MmaAtom>, atoms: impl Into<Layout>) -> Result<Self> {
+        let (atom, atoms) = (atom.into(), atoms.into());
+        if atoms.rank() > 3 || atoms.right_inverse()?.size() != atoms.size() {
+            return Err(Error::Atom(format!(
+                "{atoms} does not number the atoms of an (M,N,K) grid from 0 without gaps"
+            )));
+        }
+        let atoms = atoms.padded(3);
+        let threads = Layout::col_major(atom.threads())?.tiled_product(&atoms)?;
+        let step = |dimension: usize| Layout::col_major(atom.shape()[dimension] * atoms.extents()[dimension]);
+        Ok(Self { permutation: [step(0)?, step(1)?, step(2)?], atom, threads })
+    }
+
+    /// Makes one step larger, or reorders it, along each of M, N and K: CuTe's `PermutationMNK`.
+    pub fn permuted(mut self, permutation: impl Into<Tiler>) -> Result<Self> {
+        let permutation = permutation.into();
+        let refuse = || {
+            Error::Atom(format!("{permutation} is not a permutation of whole steps for each of M, N and K"))
+        };
+        let Tiler::ByMode(tilers) = &permutation else { return Err(refuse()) };
+        if tilers.len() != 3 {
+            return Err(refuse());
+        }
+        for (dimension, tiler) in tilers.iter().enumerate() {
+            let order = match tiler {
+                Tiler::Keep => continue,
+                Tiler::Extent(extent) => Layout::col_major(*extent)?,
+                Tiler::Layout(layout) => layout.clone(),
+                Tiler::ByMode(_) => return Err(refuse()),
+            };
+            let step = self.atom.shape()[dimension] * self.threads.extents()[dimension + 1];
+            if order.size() == 0 || order.size() % step != 0 || order.right_inverse()?.size() != order.size()
+            {
+                return Err(refuse());
+            }
+            self.permutation[dimension] = order;
+        }
+        Ok(self)
+    }
+
+    /// The instruction.
+    pub fn atom(&self) -> &MmaAtom {
+        &self.atom
+    }
+
+    /// How many threads take part.
+    pub fn threads(&self) -> i64 {
+        self.threads.size()
+    }
+
+    /// Maps `(thread in the atom, M, N, K)` to a thread.
+    pub fn thread_layout(&self) -> &Layout {
+        &self.threads
+    }
+
+    /// The `[M, N, K]` extents of one step.
+    pub fn tile_shape(&self) -> [i64; 3] {
+        self.permutation.each_ref().map(Layout::size)
+    }
+
+    /// The extents of `operand` in one step.
+    pub fn tile_of(&self, operand: Operand) -> [i64; 2] {
+        operand.dimensions().map(|dimension| self.tile_shape()[dimension])
+    }
+
+    /// The view of one thread.
+    pub fn thread<L: Leaf>(&self, index: L) -> ThreadMma<L> {
+        ThreadMma { tiled: self.clone(), index }
+    }
+
+    /// Rearranges a tile of `operand` as `(thread, (values, (rest modes)))`.
+    fn deal<L: Leaf>(&self, operand: Operand, tile: &Layout<L>) -> Result<Layout<L>> {
+        let dimensions = operand.dimensions();
+        let order = dimensions.map(|dimension| Tiler::Layout(self.permutation[dimension].lift()));
+        let by_atom = tile
+            .logical_divide(Tiler::ByMode(order.into()))?
+            .zipped_divide(dimensions.map(|dimension| self.atom.shape()[dimension]))?;
+        let in_atom = by_atom.mode(0)?.composition(self.atom.layout(operand).lift())?;
+        let atoms = by_atom
+            .mode(1)?
+            .zipped_divide(dimensions.map(|dimension| self.threads.extents()[dimension + 1]))?;
+
+        // Atoms that differ only in the third dimension share their elements.
+        let mut by_position = vec![in_atom.mode(0)?];
+        for (dimension, &count) in self.threads.extents()[1..].iter().enumerate() {
+            by_position.push(match dimensions.iter().position(|&spanned| spanned == dimension) {
+                Some(mode) => atoms.mode(0)?.mode(mode)?,
+                None => Layout::new(count, 0)?.lift(),
+            });
+        }
+        let by_thread = Layout::nest(by_position).composition(self.threads.right_inverse()?.lift())?;
+        Ok(Layout::nest([by_thread, Layout::nest([in_atom.mode(1)?, atoms.mode(1)?])]))
+    }
+
+    /// Maps `(thread, value)` to a column-major position in one step's tile of `operand`.
+    pub fn layout_tv(&self, operand: Operand) -> Result<Layout> {
+        self.deal(operand, &Layout::col_major(self.tile_of(operand))?)
+    }
+
+    /// Maps each coordinate of a tile of `operand` to its place among the values of a thread that holds it.
+    ///
+    /// The modes that tell threads apart have stride 0. Registers under this layout can therefore be tiled
+    /// and partitioned as a tile in memory is, where CuTe needs `retile`.
+    pub fn register_layout(&self, operand: Operand, shape: impl Into<Tuple>) -> Result<Layout> {
+        let tile = Layout::col_major(shape)?;
+        let extents = tile.extents();
+        if extents.len() < 2
+            || extents.iter().zip(self.tile_of(operand)).any(|(extent, step)| extent % step != 0)
+        {
+            let [rows, columns] = self.tile_of(operand);
+            return Err(Error::Divisibility(format!(
+                "steps of {rows}x{columns} do not tile {}",
+                tile.shape()
+            )));
+        }
+        let dealt = self.deal(operand, &tile)?;
+        let [threads, values] = [dealt.mode(0)?.filter(), dealt.mode(1)?];
+        let value_only = Layout::new([threads.size(), values.size()], [0, 1])?;
+        let by_position = value_only.composition(Layout::nest([threads, values]).right_inverse()?)?;
+        by_position.composition(tile)
+    }
+}
+
+/// One thread's part in a [`TiledMma`].
+#[derive(Clone, Debug)]
+pub struct ThreadMma<L = i64> {
+    tiled: TiledMma,
+    index: L,
+}
+
+impl<L: Leaf> ThreadMma<L> {
+    /// The whole that this thread is part of.
+    pub fn tiled(&self) -> &TiledMma {
+        &self.tiled
+    }
+
+    /// The thread's number.
+    pub fn index(&self) -> L {
+        self.index
+    }
+
+    /// This thread's elements of a tile of `operand`, as `(values of one atom, rows of atoms, columns of
+    /// atoms, further modes...)`.
+    pub fn partition<E: Clone>(&self, operand: Operand, tile: &Tensor<E, L>) -> Result<Tensor<E, L>> {
+        let dealt = tile.with_layout(self.tiled.deal(operand, tile.layout())?);
+        dealt.slice((Coord::at(self.index), (.., Coord::keep(tile.layout().rank()))))
+    }
+}

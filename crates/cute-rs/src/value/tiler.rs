@@ -1,0 +1,126 @@
+//! Tilers: the right operand of composition, the divides and the products.
+
+use std::fmt;
+
+use super::tuple::{too_many_modes, write_list};
+use super::{Layout, Leaf, Result, Tuple};
+
+/// One tile for a whole layout, or one for each of its modes.
+///
+/// Arrays of extents convert into by-mode tilers, so `[128, 64]` is CuTe's `<128,64>`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Tiler<L = i64> {
+    /// CuTe's `_`: leaves the mode alone.
+    Keep,
+    /// A contiguous tile of this many coordinates.
+    Extent(L),
+    /// A tile that picks coordinates by a layout.
+    Layout(Layout<L>),
+    /// A tiler for each mode, from the left.
+    ByMode(Vec<Tiler<L>>),
+}
+
+impl<L: Leaf> Tiler<L> {
+    /// The by-mode tiler of contiguous tiles with these extents.
+    pub fn extents(extents: impl IntoIterator<Item = impl Into<L>>) -> Self {
+        Self::ByMode(extents.into_iter().map(|extent| Self::Extent(extent.into())).collect())
+    }
+
+    /// Applies `operation` to each mode of `layout` that has a tile, and keeps the others.
+    pub(super) fn apply(
+        &self,
+        layout: &Layout<L>,
+        operation: &impl Fn(&Layout<L>, &Layout<L>) -> Result<Layout<L>>,
+    ) -> Result<Layout<L>> {
+        match self {
+            Self::Keep => Ok(layout.clone()),
+            Self::Extent(extent) => operation(layout, &Layout::col_major(*extent)?),
+            Self::Layout(tile) => operation(layout, tile),
+            Self::ByMode(tilers) => {
+                Self::check_rank(tilers, layout)?;
+                let tilers = tilers.iter().chain(std::iter::repeat(&Self::Keep));
+                let modes = layout.modes().zip(tilers).map(|(mode, tiler)| tiler.apply(&mode, operation));
+                Layout::from_modes(modes.collect::<Result<Vec<_>>>()?)
+            }
+        }
+    }
+
+    pub(super) fn check_rank(tilers: &[Self], layout: &Layout<L>) -> Result<()> {
+        if tilers.len() > layout.rank() {
+            return Err(too_many_modes("the tiler", tilers.len(), layout, layout.rank()));
+        }
+        Ok(())
+    }
+
+    /// Gathers the first halves of the modes that this tiler split, then the second halves and the rest.
+    pub(super) fn unzip(&self, split: Layout<L>) -> Result<[Layout<L>; 2]> {
+        let Self::ByMode(tilers) = self else {
+            return match split.rank() {
+                2 => Ok([split.mode(0)?, split.mode(1)?]),
+                rank => Err(too_many_modes("a (tile, rest) pair", 2, &split, rank)),
+            };
+        };
+        let mut modes = split.0.into_modes().into_iter();
+        let (mut tiles, mut rests) = (Vec::new(), Vec::new());
+        for (tiler, mode) in tilers.iter().zip(&mut modes) {
+            let [tile, rest] = tiler.unzip(Layout(mode))?;
+            tiles.push(tile.0);
+            rests.push(rest.0);
+        }
+        rests.extend(modes);
+        Ok([Layout(Tuple::Nest(tiles)), Layout(Tuple::Nest(rests))])
+    }
+}
+
+impl Tiler {
+    /// The same tiler over another kind of leaf, such as a kernel's integers.
+    pub fn lift<L: Leaf>(&self) -> Tiler<L> {
+        match self {
+            Self::Keep => Tiler::Keep,
+            Self::Extent(extent) => Tiler::Extent(L::from(*extent)),
+            Self::Layout(layout) => Tiler::Layout(layout.lift()),
+            Self::ByMode(tilers) => Tiler::ByMode(tilers.iter().map(Self::lift).collect()),
+        }
+    }
+}
+
+impl<L: Leaf> From<i64> for Tiler<L> {
+    fn from(extent: i64) -> Self {
+        Self::Extent(extent.into())
+    }
+}
+
+impl<L: Leaf, const N: usize> From<[i64; N]> for Tiler<L> {
+    fn from(extents: [i64; N]) -> Self {
+        Self::extents(extents)
+    }
+}
+
+impl<L> From<Layout<L>> for Tiler<L> {
+    fn from(layout: Layout<L>) -> Self {
+        Self::Layout(layout)
+    }
+}
+
+impl<L: Leaf> From<&Layout<L>> for Tiler<L> {
+    fn from(layout: &Layout<L>) -> Self {
+        Self::Layout(layout.clone())
+    }
+}
+
+impl<L: Leaf> fmt::Display for Tiler<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Keep => f.write_str("_"),
+            Self::Extent(extent) => write!(f, "{extent}"),
+            Self::Layout(layout) => write!(f, "{layout}"),
+            Self::ByMode(tilers) => write_list(f, '<', tilers, '>'),
+        }
+    }
+}
+
+impl<L: Leaf> fmt::Debug for Tiler<L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
