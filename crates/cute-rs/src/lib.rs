@@ -5,11 +5,13 @@
 
 mod dtype;
 mod index;
+mod instruction;
 #[cfg(feature = "std")]
 pub mod value;
 
 pub use dtype::{DType, UnknownDType};
-pub use index::Index;
+pub use index::{Index, Leaf};
+pub use instruction::{CopyKind, Major, MmaKind, Operand, SwizzleWidth};
 
 /// Where this crate's sources were compiled from, so that a kernel builder can tell its author's
 /// lines from the library's.

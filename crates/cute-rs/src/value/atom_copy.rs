@@ -1,27 +1,7 @@
 //! Copy atoms: which thread reads and which writes each element of one copy instruction.
 
 use super::{Error, Layout, Result};
-use crate::DType;
-
-/// The instruction family of a [`CopyAtom`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum CopyKind {
-    /// One thread's plain load or store of contiguous elements.
-    Vector,
-    /// One thread's `cp.async` of contiguous elements from global to shared memory.
-    Async,
-    /// A warp's `ldmatrix`.
-    LoadMatrix {
-        /// Whether each matrix of 8x8 16-bit elements is transposed on the way.
-        transpose: bool,
-    },
-    /// A warp's `stmatrix`.
-    StoreMatrix {
-        /// Whether each matrix of 8x8 16-bit elements is transposed on the way.
-        transpose: bool,
-    },
-}
+use crate::{CopyKind, DType};
 
 /// One copy instruction, on elements of one type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

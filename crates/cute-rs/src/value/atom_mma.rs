@@ -1,43 +1,7 @@
 //! MMA atoms: which thread holds which element of one multiply-accumulate instruction.
 
 use super::{Error, Layout, Mode, Result, Tuple};
-use crate::DType;
-
-/// One of the three matrices of `C += A * B`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Operand {
-    /// `M x K`.
-    A,
-    /// `N x K`.
-    B,
-    /// `M x N`.
-    C,
-}
-
-impl Operand {
-    /// Which two of M, N and K (0, 1 and 2) this operand spans.
-    pub fn dimensions(self) -> [usize; 2] {
-        match self {
-            Self::A => [0, 2],
-            Self::B => [1, 2],
-            Self::C => [0, 1],
-        }
-    }
-}
-
-/// The instruction family of an [`MmaAtom`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum MmaKind {
-    /// One thread's fused multiply-add.
-    Fma,
-    /// A warp's `mma.sync`, on registers.
-    Warp,
-    /// A warpgroup's `wgmma`, with A and B in shared memory.
-    Warpgroup,
-    /// A warpgroup's `wgmma`, with A in registers and B in shared memory.
-    WarpgroupRegisterA,
-}
+use crate::{DType, MmaKind, Operand};
 
 /// One multiply-accumulate instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -31,13 +31,14 @@ mod tiled_mma;
 mod tiler;
 mod tuple;
 
-pub use atom_copy::{CopyAtom, CopyKind};
-pub use atom_mma::{MmaAtom, MmaKind, Operand};
+pub use crate::{CopyKind, Leaf, Major, MmaKind, Operand, SwizzleWidth};
+pub use atom_copy::CopyAtom;
+pub use atom_mma::MmaAtom;
 pub use coord::{Coord, IntoCoord};
 pub use error::{Error, Result};
 pub use layout::{Layout, Mode};
-pub use leaf::{Leaf, MAX_AXES, Offset, Stride};
-pub use swizzle::{Major, SharedLayout, Swizzle, SwizzleWidth, SwizzledLayout};
+pub use leaf::{MAX_AXES, Offset, Stride};
+pub use swizzle::{SharedLayout, Swizzle, SwizzledLayout};
 pub use tensor::{Identity, Tensor};
 pub use tiled_copy::{ThreadCopy, TiledCopy};
 pub use tiled_mma::{ThreadMma, TiledMma};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Error, IntoCoord, Layout, Result, Tuple};
-use crate::{DType, Index};
+use crate::{DType, Index, Major, SwizzleWidth};
 
 /// `Sw<B,M,S>`: XORs the `B` bits that start at bit `M + S` into the `B` bits that start at bit `M`.
 ///
@@ -83,35 +83,6 @@ impl fmt::Display for SwizzledLayout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} o {} o {}", self.swizzle, self.offset, self.layout)
     }
-}
-
-/// Which mode of an `(MN, K)` operand is contiguous.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Major {
-    /// The first mode: M for A, N for B.
-    MN,
-    /// The second mode.
-    K,
-}
-
-impl Major {
-    /// The position of the contiguous mode.
-    pub fn mode(self) -> usize {
-        usize::from(self == Self::K)
-    }
-}
-
-/// The swizzles that TMA and the tensor cores know, by the width of the rows that they permute.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum SwizzleWidth {
-    /// Rows of 16 bytes, not permuted.
-    None,
-    /// Rows of 32 bytes.
-    B32,
-    /// Rows of 64 bytes.
-    B64,
-    /// Rows of 128 bytes.
-    B128,
 }
 
 impl SwizzleWidth {
