@@ -1,0 +1,145 @@
+//! The crate's error type.
+
+use crate::{CaptureError, DeviceId, LaunchError, TensorMapError, Version};
+
+/// A result whose error is an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call to the runtime failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The NVIDIA driver's library is absent or cannot start.
+    #[error("no NVIDIA driver was found ({reason})")]
+    NoDriver {
+        /// What the loader or the driver said.
+        reason: String,
+    },
+    /// The driver is older than this crate, or the PTX given to it, needs.
+    #[error("the NVIDIA driver supports CUDA {found}, but CUDA {needed} is needed; update the driver")]
+    DriverTooOld {
+        /// The CUDA version that the driver implements.
+        found: Version,
+        /// The oldest CUDA version that would do.
+        needed: Version,
+    },
+    /// The driver has no GPU with this number.
+    #[error("there is no GPU {ordinal}: the driver sees {count}")]
+    NoSuchGpu {
+        /// The number asked for.
+        ordinal: usize,
+        /// How many GPUs there are.
+        count: usize,
+    },
+    /// The GPU is older than Ampere.
+    #[error("{name} has compute capability {compute_capability}, but 8.0 (Ampere) or newer is needed")]
+    GpuTooOld {
+        /// The GPU's name.
+        name: String,
+        /// Its compute capability.
+        compute_capability: Version,
+    },
+    /// The device refused a PTX module.
+    #[error("the PTX does not compile: {log}")]
+    Jit {
+        /// The compiler's messages.
+        log: String,
+    },
+    /// A module has no kernel of this name.
+    #[error("the module has no kernel `{name}`; it has [{}]", .entries.join(", "))]
+    NoSuchEntry {
+        /// The name asked for.
+        name: String,
+        /// The module's kernels.
+        entries: Vec<String>,
+    },
+    /// Device memory is exhausted.
+    #[error("out of device memory{}", .bytes.map(|bytes| format!(" while allocating {bytes} bytes")).unwrap_or_default())]
+    OutOfMemory {
+        /// The size of the allocation; `None` if the driver ran out for its own needs.
+        bytes: Option<u128>,
+    },
+    /// Something that belongs to one device was given to another.
+    #[error("the {what} belongs to {owner}, but is used on {user}")]
+    WrongDevice {
+        /// A buffer, kernel, event, graph or stream.
+        what: &'static str,
+        /// The device that made it.
+        owner: DeviceId,
+        /// The device that it was given to.
+        user: DeviceId,
+    },
+    /// Memory borrowed from cudarc for one stream was used on another.
+    #[error("the cudarc slice was borrowed for another stream")]
+    WrongStream,
+    /// A sub-range does not lie within its slice.
+    #[error("the range {start}..{end} is not within a slice of {len} elements")]
+    OutOfRange {
+        /// The range's first index.
+        start: usize,
+        /// One past its last index.
+        end: usize,
+        /// The slice's length.
+        len: usize,
+    },
+    /// A slice is not a whole number of aligned elements of another type.
+    #[error("{bytes} bytes at {address:#x} are not a whole number of aligned `{element}` elements")]
+    Cast {
+        /// The slice's address.
+        address: u64,
+        /// Its size.
+        bytes: usize,
+        /// The type asked for.
+        element: &'static str,
+    },
+    /// The two sides of a copy differ in length.
+    #[error("cannot copy {from} elements to a slice of {to}")]
+    LengthMismatch {
+        /// The source's length.
+        from: usize,
+        /// The destination's length.
+        to: usize,
+    },
+    /// A launch was refused before it started.
+    #[error("cannot launch `{kernel}`: {problem}")]
+    Launch {
+        /// The kernel's name.
+        kernel: String,
+        /// What is wrong.
+        problem: LaunchError,
+    },
+    /// TMA cannot address a tensor.
+    #[error(transparent)]
+    TensorMap(#[from] TensorMapError),
+    /// An operation does not fit the capture of a graph.
+    #[error(transparent)]
+    Capture(#[from] CaptureError),
+    /// The device lacks a feature.
+    #[error("{0}")]
+    Unsupported(&'static str),
+    /// A kernel trapped or made an illegal access on hardware. The process cannot use that GPU again.
+    #[error("a kernel faulted on the GPU: {message}; the virtual GPU can tell where")]
+    GpuFault {
+        /// The driver's `CUresult`.
+        code: u32,
+        /// The driver's description.
+        message: String,
+    },
+    /// Any other failure of the driver.
+    #[error("the NVIDIA driver failed to {action}: {message}")]
+    Driver {
+        /// What was being done.
+        action: &'static str,
+        /// The driver's `CUresult`.
+        code: u32,
+        /// The driver's description.
+        message: String,
+    },
+}
+
+impl Error {
+    /// Whether a running kernel did wrong, as opposed to the input, the request or the machine.
+    pub fn is_kernel_fault(&self) -> bool {
+        matches!(self, Self::GpuFault { .. })
+    }
+}

@@ -1,0 +1,80 @@
+//! Devices, buffers, streams, launches and graphs: one API over NVIDIA GPUs and the virtual GPU.
+//!
+//! ```no_run
+//! use cute_runtime::{Device, DeviceSpec, LaunchConfig, args};
+//!
+//! const COUNT_UP: &str = "
+//!     .version 7.0
+//!     .target sm_80
+//!     .address_size 64
+//!     .entry count_up(.param .u64 out) {
+//!         .reg .u32 %thread;
+//!         .reg .u64 %address;
+//!         mov.u32 %thread, %tid.x;
+//!         ld.param.u64 %address, [out];
+//!         mad.wide.u32 %address, %thread, 4, %address;
+//!         st.global.u32 [%address], %thread;
+//!         ret;
+//!     }";
+//!
+//! let device = Device::open(DeviceSpec::Auto)?;
+//! let stream = device.new_stream()?;
+//! let count_up = device.module(COUNT_UP)?.function("count_up")?;
+//! let mut out = device.alloc::<u32>(4)?;
+//! // SAFETY: each of the four threads writes its own element of `out`.
+//! unsafe { stream.launch(&count_up, &LaunchConfig::new(1, 4), args![&mut out])? };
+//! assert_eq!(stream.download(&out)?, [0, 1, 2, 3]);
+//! # Ok::<(), cute_runtime::Error>(())
+//! ```
+//!
+//! # What safe code can rely on
+//!
+//! - Memory and code outlive the work that uses them. Dropping a [`Buffer`] or a [`Module`] waits for
+//!   the device, and a [`Graph`] owns a share of everything that it captured.
+//! - Transfers to and from the host are complete when they return.
+//! - Elements are [`Pod`], so unwritten or raced memory gives unspecified values and nothing worse.
+//!
+//! Work on different streams is ordered only by [`Event`]s.
+
+mod arg;
+mod backend;
+mod buffer;
+mod cache;
+mod device;
+mod error;
+mod event;
+mod facts;
+mod graph;
+mod interop;
+mod launch;
+mod module;
+mod outline;
+mod scratch;
+mod select;
+mod slice;
+mod stream;
+mod tensor_map;
+
+pub use arg::Arg;
+pub use buffer::Buffer;
+pub use bytemuck::Pod;
+pub use cudarc;
+pub use cute_ptx::{Arch, DType};
+pub use device::{Device, DeviceId, MemoryUse};
+pub use error::{Error, Result};
+pub use event::Event;
+pub use facts::{DeviceFacts, Version};
+pub use graph::{CaptureError, Graph};
+pub use interop::{Loan, LoanMut};
+pub use launch::{Dim3, LaunchConfig, LaunchError};
+pub use module::{Function, Module};
+pub use scratch::Scratch;
+pub use select::{DeviceSpec, ParseDeviceError};
+pub use slice::{Slice, SliceMut};
+pub use stream::Stream;
+pub use tensor_map::{L2Promotion, SwizzleWidth, TensorMap, TensorMapError, TensorMapSpec};
+
+/// Locks a mutex whose data no panic can leave half updated.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
