@@ -1,0 +1,4 @@
+//! The harness's parts that need no GPU.
+
+mod report;
+mod shape_file;
