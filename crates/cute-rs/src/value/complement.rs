@@ -1,97 +1,121 @@
-//! The complement and the inverses, which all read a layout's modes in order of stride.
+//! The complement: where copies of a layout fit beside it.
 
 use super::coalesce::merged;
-use super::leaf::{ceil_div, checked_mul, constant, is};
+use super::leaf::{ceil_div, ceil_div_by, checked_mul, constant};
+use super::tuple::Few;
 use super::{Error, Layout, Leaf, Mode, Result, Tuple};
 
-/// A mode of constants, with the index at which it starts to count.
-#[derive(Clone, Copy)]
-struct Step {
-    extent: i64,
-    stride: i64,
-    weight: i64,
+/// The places for copies of a layout below its highest stride.
+pub(super) struct Gaps<L> {
+    modes: Few<Mode<L>>,
+    /// The distance at which the layout and those copies repeat.
+    pub(super) period: L,
+    /// How far short of `period` they end, because some gap is no whole number of copies.
+    shortfall: i64,
 }
 
 impl<L: Leaf> Layout<L> {
-    /// The increasing layout of the offsets at which copies of `self` fit side by side, until together
-    /// they reach the size of `cotarget`.
+    /// The offsets at which copies of `self` fit side by side, until they span the size of `cotarget`.
+    ///
+    /// Law: `R` increases, the copies `self + R(j)` are disjoint, and together they reach offset
+    /// `size(cotarget) - 1` or beyond. Each extent of the cotarget is rounded up to whole copies. The extent
+    /// of the mode with the largest stride may be a run-time integer, which must then be positive.
+    ///
+    /// ```
+    /// # use cute_rs::value::Layout;
+    /// assert_eq!(Layout::new(4, 2)?.complement(24)?.to_string(), "(2,3):(1,8)");
+    /// assert_eq!(Layout::new(4, 2)?.complement(8)?.to_string(), "2:1");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NonInjective`] if modes overlap or interleave, [`Error::Holes`] if the copies fall short,
+    /// and [`Error::Range`] for a negative stride or an empty layout.
     pub fn complement(&self, cotarget: impl Into<Tuple<L>>) -> Result<Self> {
-        let mut modes = Vec::new();
-        let mut covered = 1;
-        for Step { extent, stride, .. } in self.filter().steps_by_stride()? {
-            if stride < covered {
-                return Err(Error::NonInjective(format!(
-                    "{self} has no complement: stride {stride} falls inside the {covered} offsets below it"
-                )));
+        let cotarget = cotarget.into();
+        cotarget.check_extents()?;
+        self.complement_within(&cotarget.few_leaves())
+    }
+
+    pub(super) fn complement_within(&self, extents: &[L]) -> Result<Self> {
+        let gaps = self.gaps()?;
+        let periods = periods_to_cover(extents, gaps.period)?;
+        if gaps.shortfall > 0 {
+            let target = extents.iter().copied().try_fold(L::from(1), checked_mul)?;
+            let target = constant(target, "the target for a layout with holes")?;
+            let covered = constant(checked_mul(periods, gaps.period)?, "the span of a layout with holes")?;
+            let span = (covered - gaps.shortfall).max(0);
+            if span < target {
+                let message =
+                    format!("copies of {self} leave gaps, and span only {span} of {target} offsets");
+                return Err(Error::Holes { span, target, message });
             }
-            modes.push(Mode::new(stride / covered, covered));
-            covered = checked_mul(stride, extent)?;
         }
-        if covered == 0 {
+        gaps.repeated(periods)
+    }
+
+    pub(super) fn gaps(&self) -> Result<Gaps<L>> {
+        if self.is_empty() {
             return Err(Error::Range(format!("{self} is empty, so it has no complement")));
         }
-        // Each extent of the cotarget is rounded up apart, after the copies so far are taken out of it.
-        let (mut to_remove, mut stride) = (covered, L::from(covered));
-        for extent in cotarget.into().leaves() {
-            let copies = ceil_div(extent, to_remove);
-            to_remove = extent.as_const().map_or(1, |extent| ceil_div(to_remove, extent.max(1)));
-            modes.push(Mode::new(copies, stride));
-            stride = checked_mul(stride, copies)?;
+        let mut by_stride = Few::new();
+        for mode in self.filtered_leaves() {
+            by_stride.push((mode.stride.constant("a stride to complement")?, mode.extent));
         }
-        Self::from_leaves(merged(modes)).checked()
-    }
+        by_stride.sort_unstable_by_key(|&(stride, _)| stride);
 
-    /// The layout `R` with `self(R(i)) = i` for all of `R`'s indices.
-    pub fn right_inverse(&self) -> Result<Self> {
-        let mut modes = Vec::new();
-        let mut covered = 1;
-        for Step { extent, stride, weight } in self.coalesce().steps_by_stride()? {
-            if stride == covered {
-                modes.push(Mode::new(extent, weight));
-                covered = checked_mul(stride, extent)?;
+        let mut gaps = Gaps { modes: Few::new(), period: L::from(1), shortfall: 0 };
+        for (stride, extent) in by_stride {
+            let below = constant(gaps.period, "the span of an inner mode to complement")?;
+            if stride < 0 {
+                return Err(Error::Range(format!("{self} has no complement: stride {stride} is negative")));
             }
-        }
-        Ok(Self::from_leaves(merged(modes)))
-    }
-
-    /// The layout `R` with `self(R(self(i))) = self(i)`, which for an injective layout is `R(self(i)) = i`.
-    pub fn left_inverse(&self) -> Result<Self> {
-        let steps = self.coalesce().steps_by_stride()?;
-        let mut modes = Vec::new();
-        let mut below = Step { extent: 1, stride: 1, weight: 0 };
-        for step in steps.iter().copied().filter(|step| step.stride != 0) {
-            if step.stride % below.stride != 0 {
-                return Err(Error::Divisibility(format!(
-                    "{self} has no left inverse: stride {} is not a multiple of stride {}",
-                    step.stride, below.stride
-                )));
-            }
-            if step.stride / below.stride < below.extent {
+            if stride < below {
                 return Err(Error::NonInjective(format!(
-                    "{self} has no left inverse: stride {} falls inside the mode {}:{}",
-                    step.stride, below.extent, below.stride
+                    "{self} has no complement: stride {stride} falls inside the {below} offsets below it"
                 )));
             }
-            modes.push(Mode::new(step.stride / below.stride, below.weight));
-            below = step;
+            gaps.modes.push(Mode::new(stride / below, below));
+            gaps.shortfall += stride % below;
+            gaps.period = checked_mul(L::from(stride), extent)?;
         }
-        modes.push(Mode::new(steps.last().map_or(1, |step| step.extent), below.weight));
-        Self::from_leaves(merged(modes)).checked()
+        Ok(gaps)
+    }
+}
+
+impl<L: Leaf> Gaps<L> {
+    /// How many copies fit one period.
+    pub(super) fn room(&self) -> i64 {
+        self.modes.iter().filter_map(|mode| mode.extent.as_const()).product()
     }
 
-    fn steps_by_stride(&self) -> Result<Vec<Step>> {
-        let mut steps = Vec::new();
-        let mut weight = 1;
-        for mode in self.leaves().into_iter().filter(|mode| !is(mode.extent, 1)) {
-            let extent = constant(mode.extent, "an extent to invert or complement")?;
-            steps.push(Step {
-                extent,
-                stride: mode.stride.constant("a stride to invert or complement")?,
-                weight,
-            });
-            weight *= extent;
-        }
-        steps.sort_by_key(|step| step.stride);
-        Ok(steps)
+    /// The complement that fills the gaps in each of `periods` periods.
+    pub(super) fn repeated(mut self, periods: L) -> Result<Layout<L>> {
+        self.modes.push(Mode::new(periods, self.period));
+        Layout::from_leaves(merged(self.modes)).checked()
     }
+}
+
+/// How many periods cover a shape. As in CuTe, each extent is rounded up apart, after what is left of one
+/// period has been taken out of it.
+fn periods_to_cover<L: Leaf>(extents: &[L], period: L) -> Result<L> {
+    let fewest = || Ok(ceil_div_by(extents.iter().copied().try_fold(L::from(1), checked_mul)?, period));
+    let Some(mut left) = period.as_const() else { return fewest() };
+    let (mut periods, mut overstated) = (L::from(1), false);
+    for &extent in extents {
+        periods = checked_mul(periods, ceil_div(extent, left))?;
+        let taken = extent.as_const().map_or(left, |extent| extent.clamp(1, left));
+        overstated |= left % taken != 0;
+        left = ceil_div(left, taken);
+    }
+    if !overstated {
+        return Ok(periods);
+    }
+    // What was left of the period has been rounded up, which can leave too few: 36 does not cover `(13,3)`.
+    let fewest = fewest()?;
+    Ok(periods
+        .as_const()
+        .zip(fewest.as_const())
+        .map_or(fewest, |(periods, fewest)| L::from(periods.max(fewest))))
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeFull;
 
 use super::layout::size_of;
-use super::leaf::is;
+use super::leaf::{check_index, is};
 use super::{Error, Layout, Leaf, Mode, Offset, Result, Tuple};
 
 /// A coordinate, possibly nested. A `None` leaf, CuTe's `_`, keeps its mode in a slice.
@@ -20,6 +20,12 @@ pub trait IntoCoord<L> {
 impl<L> IntoCoord<L> for Coord<L> {
     fn into_coord(self) -> Self {
         self
+    }
+}
+
+impl<L: Leaf> IntoCoord<L> for Tuple<L> {
+    fn into_coord(self) -> Coord<L> {
+        Coord(self.map(&mut |&index| Some(index)))
     }
 }
 
@@ -68,27 +74,45 @@ impl<L: fmt::Display> fmt::Display for Coord<L> {
 
 impl<L: Leaf> Layout<L> {
     /// The offset of `coord`. An integer may stand for any mode, however nested, and counts through it
-    /// leftmost first. The last mode is taken as unbounded.
+    /// leftmost first. The last leaf of that mode is taken as unbounded, which is how a tile overhangs.
+    ///
+    /// Law: the offset is the sum, over the leaves, of coordinate times stride.
+    ///
+    /// ```
+    /// # use cute_rs::value::Layout;
+    /// let layout: Layout = "(4,(2,3)):(6,(3,1))".parse()?;
+    /// assert_eq!(layout.eval((1, (1, 2)))?, 11);
+    /// assert_eq!(layout.eval((1, 5))?, 11);
+    /// assert_eq!(layout.eval(21)?, 11);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn eval(&self, coord: impl IntoCoord<L>) -> Result<L> {
-        if self.leaves().iter().any(|mode| mode.stride.axis().is_some()) {
-            return Err(Error::Basis(format!("{self} yields coordinates, not offsets; use `locate`")));
-        }
+        self.check_plain("offsets; use `locate`")?;
         Ok(self.locate(coord)?.linear())
     }
 
     /// As [`eval`](Self::eval), for layouts with basis strides too.
+    ///
+    /// ```
+    /// # use cute_rs::value::Layout;
+    /// let tiles: Layout = "(4,4):(128@0,64@1)".parse()?;
+    /// assert_eq!(tiles.locate((2, 3))?.axes()[..2], [256, 192]);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn locate(&self, coord: impl IntoCoord<L>) -> Result<Offset<L>> {
         self.locate_from(Offset::default(), &coord.into_coord())
     }
 
     pub(super) fn locate_from(&self, origin: Offset<L>, coord: &Coord<L>) -> Result<Offset<L>> {
-        if coord.0.leaves().iter().any(Option::is_none) {
+        if coord.0.any(&Option::is_none) {
             return Err(Error::Rank(format!("{coord} keeps a mode, so it is a slice and not an element")));
         }
         Ok(self.slice_from(origin, coord)?.1)
     }
 
     /// The modes that `coord` keeps, and the offset of the ones it fixes.
+    ///
+    /// Law: the offset plus the slice at `c` is `self` at `coord` with `c` in place of its `..`.
     ///
     /// ```
     /// use cute_rs::value::Layout;
@@ -111,23 +135,58 @@ impl<L: Leaf> Layout<L> {
         }
         Ok((Self(Tuple::Nest(kept)), origin))
     }
+}
 
-    /// The index, in each top-level mode, of the coordinate that this compact layout maps to `offset`.
+impl<L: Leaf> Tuple<L> {
+    /// The coordinate that nests as this shape does and names the same element as `coord`.
     ///
-    /// For a thread layout this answers "where does thread `offset` sit?".
-    pub(super) fn flat_coord_of(&self, offset: L) -> Result<Vec<L>> {
-        let index_in = |mode: Self| {
-            let (mut index, mut weight) = (L::from(0), L::from(1));
-            for Mode { extent, stride } in mode.leaves() {
-                let step = stride.constant("a thread layout's stride")?;
-                if step != 0 && !is(extent, 1) {
-                    index = index + offset / L::from(step) % extent * weight;
-                }
-                weight = weight * extent;
+    /// Law: each leaf lies within its extent, and [`crd2idx`](Self::crd2idx) gives the same for both.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// let shape: Tuple = "(4,(2,3))".parse()?;
+    /// assert_eq!(shape.idx2crd(21)?.to_string(), "(1,(1,2))");
+    /// assert!(shape.idx2crd(24).is_err());
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
+    pub fn idx2crd(&self, coord: impl IntoCoord<L>) -> Result<Self> {
+        self.check_extents()?;
+        self.natural(&coord.into_coord().0)
+    }
+
+    fn natural(&self, coord: &Tuple<Option<L>>) -> Result<Self> {
+        match (self, coord) {
+            (_, &Tuple::Leaf(Some(mut index))) => {
+                check_index(index, self.size()?, format_args!("coordinates of {self}"))?;
+                self.try_expand(&mut |&extent| {
+                    if is(extent, 0) {
+                        return Err(Error::Range(format!("{self} has no coordinates")));
+                    }
+                    let digit = index % extent;
+                    index = index / extent;
+                    Ok(Self::Leaf(digit))
+                })
             }
-            Ok(index)
-        };
-        self.modes().map(index_in).collect()
+            (Self::Nest(modes), Tuple::Nest(coords)) if modes.len() == coords.len() => {
+                modes.iter().zip(coords).map(|(mode, coord)| mode.natural(coord)).collect()
+            }
+            _ => {
+                Err(Error::Rank(format!("{} is not a coordinate of the shape {self}", Coord(coord.clone()))))
+            }
+        }
+    }
+
+    /// The position of `coord` when this shape is counted through leftmost first.
+    ///
+    /// Law: it undoes [`idx2crd`](Self::idx2crd).
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!(Tuple::from([4, 6]).crd2idx((1, 5))?, 21);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
+    pub fn crd2idx(&self, coord: impl IntoCoord<L>) -> Result<L> {
+        Layout::col_major(self.clone())?.eval(self.idx2crd(coord)?)
     }
 }
 

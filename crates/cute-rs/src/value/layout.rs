@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::leaf::{checked_add, checked_mul, constant, is};
+use super::leaf::{checked_mul, constant, is};
+use super::tuple::Few;
 use super::{Error, Leaf, Result, Stride, Tuple};
 
 /// One leaf of a layout: `extent` steps of `stride`.
@@ -26,6 +27,8 @@ impl<L: Leaf> Mode<L> {
 }
 
 /// A function from coordinates to offsets, written `shape:stride`. The leftmost mode varies fastest.
+///
+/// No extent is negative, and the size and every offset fit 64 bits: whatever would break that is an error.
 ///
 /// ```
 /// use cute_rs::value::Layout;
@@ -56,6 +59,14 @@ impl<L: Leaf> Layout<L> {
     }
 
     /// The compact layout whose leftmost mode is contiguous: CuTe's default strides.
+    ///
+    /// Law: the offset of index `i` is `i`. A mode of extent 1 gets stride 0.
+    ///
+    /// ```
+    /// # use cute_rs::value::Layout;
+    /// assert_eq!(Layout::col_major([4, 1, 8])?.to_string(), "(4,1,8):(1,0,4)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn col_major(shape: impl Into<Tuple<L>>) -> Result<Self> {
         let shape = shape.into();
         let order: Vec<i64> = (0..).take(shape.leaves().len()).collect();
@@ -63,6 +74,12 @@ impl<L: Leaf> Layout<L> {
     }
 
     /// The compact layout whose rightmost mode is contiguous.
+    ///
+    /// ```
+    /// # use cute_rs::value::Layout;
+    /// assert_eq!(Layout::row_major([4, 8])?.to_string(), "(4,8):(8,1)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn row_major(shape: impl Into<Tuple<L>>) -> Result<Self> {
         let shape = shape.into();
         let order: Vec<i64> = (0..).take(shape.leaves().len()).map(|leaf: i64| -leaf).collect();
@@ -70,6 +87,13 @@ impl<L: Leaf> Layout<L> {
     }
 
     /// The compact layout whose leaves lie in `order`: the one with the lowest number is contiguous.
+    /// Leaves with the same number lie left to right.
+    ///
+    /// ```
+    /// # use cute_rs::value::Layout;
+    /// assert_eq!(Layout::ordered([2, 3, 4], &[2, 0, 1])?.to_string(), "(2,3,4):(12,1,3)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn ordered(shape: impl Into<Tuple<L>>, order: &[i64]) -> Result<Self> {
         let shape = shape.into();
         let extents = shape.leaves();
@@ -94,6 +118,12 @@ impl<L: Leaf> Layout<L> {
     }
 
     /// The layout that maps each coordinate of `extents` to itself: `(M,N):(1@0,1@1)`.
+    ///
+    /// ```
+    /// # use cute_rs::value::Layout;
+    /// assert_eq!(Layout::identity(&[4, 8])?.locate(9)?.axes()[..2], [1, 2]);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn identity(extents: &[L]) -> Result<Self> {
         let along =
             |(axis, &extent)| Ok(Tuple::Leaf(Mode { extent, stride: Stride::basis(L::from(1), axis)? }));
@@ -101,8 +131,22 @@ impl<L: Leaf> Layout<L> {
     }
 
     /// The layout whose modes are `modes`: CuTe's `make_layout(a, b, ...)`.
+    ///
+    /// Law: the offset of `(i, j, ...)` is `a(i) + b(j) + ...`.
+    ///
+    /// ```
+    /// # use cute_rs::value::Layout;
+    /// let both = Layout::from_modes([Layout::new(4, 1)?, Layout::new([2, 3], [4, 16])?])?;
+    /// assert_eq!(both.to_string(), "(4,(2,3)):(1,(4,16))");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn from_modes(modes: impl IntoIterator<Item = Self>) -> Result<Self> {
         Self::nest(modes).checked()
+    }
+
+    /// `extent:stride`, with no parentheses.
+    pub(super) fn single(extent: L, stride: i64) -> Result<Self> {
+        Self(Tuple::Leaf(Mode::new(extent, stride))).checked()
     }
 
     /// As [`from_modes`](Self::from_modes), for a regrouping of one layout's own modes.
@@ -111,7 +155,7 @@ impl<L: Leaf> Layout<L> {
     }
 
     /// The flat layout of `leaves`, which is `1:0` for none and has no parentheses for one.
-    pub(super) fn from_leaves(leaves: Vec<Mode<L>>) -> Self {
+    pub(super) fn from_leaves(leaves: Few<Mode<L>>) -> Self {
         Self(match leaves[..] {
             [] => Tuple::Leaf(Mode::unit()),
             [only] => Tuple::Leaf(only),
@@ -129,9 +173,8 @@ impl<L: Leaf> Layout<L> {
                 return;
             }
             size = size.and_then(|size| size.checked_mul(extent.max(1)));
-            let step = mode.stride.scale().as_const().unwrap_or(0);
-            span =
-                span.and_then(|span| span.checked_add(step.checked_abs()?.checked_mul((extent - 1).max(0))?));
+            let step = mode.stride.scale().as_const().filter(|_| extent > 1).unwrap_or(0);
+            span = span.and_then(|span| span.checked_add(step.checked_abs()?.checked_mul(extent - 1)?));
         });
         match (negative, size, span) {
             (Some(extent), ..) => Err(Error::Range(format!("extent {extent} of {self} is negative"))),
@@ -161,20 +204,29 @@ impl<L: Leaf> Layout<L> {
         self.0.rank()
     }
 
-    /// The top-level modes.
-    pub fn modes(&self) -> impl ExactSizeIterator<Item = Self> + DoubleEndedIterator {
-        self.0.modes().iter().cloned().map(Self)
+    /// How many parentheses enclose the innermost leaf.
+    pub fn depth(&self) -> usize {
+        self.0.depth()
     }
 
-    /// The top-level mode at `position`.
-    pub fn mode(&self, position: usize) -> Result<Self> {
-        let mode = self.0.modes().get(position).cloned().map(Self);
-        mode.ok_or_else(|| Error::Rank(format!("{self} has no mode {position}")))
+    /// How many axes the basis strides span, up to the highest; 0 if the layout yields plain offsets.
+    pub fn axes(&self) -> usize {
+        let mut axes = 0;
+        self.0.for_each(&mut |mode| axes = axes.max(mode.stride.axis().map_or(0, |axis| axis + 1)));
+        axes
     }
 
-    /// The layout of the top-level modes at `positions`, in that order.
-    pub fn select(&self, positions: &[usize]) -> Result<Self> {
-        Self::from_modes(positions.iter().map(|&position| self.mode(position)).collect::<Result<Vec<_>>>()?)
+    /// Refuses a layout that yields coordinates, for an operation that needs offsets.
+    pub(crate) fn check_plain(&self, lacks: &str) -> Result<()> {
+        if self.axes() > 0 {
+            return Err(Error::Basis(format!("{self} yields coordinates, so it has no {lacks}")));
+        }
+        Ok(())
+    }
+
+    /// Whether the layout is known to have no coordinates.
+    pub fn is_empty(&self) -> bool {
+        self.0.any(&|mode| is(mode.extent, 0))
     }
 
     /// The number of coordinates.
@@ -192,22 +244,6 @@ impl<L: Leaf> Layout<L> {
         self.0.modes().iter().map(size_of).collect()
     }
 
-    /// The distance from the lowest offset to the highest, plus one.
-    ///
-    /// With a negative stride this is no bound on the offsets themselves.
-    pub fn cosize(&self) -> Result<L> {
-        if is(self.size(), 0) {
-            return Ok(L::from(0));
-        }
-        self.leaves().into_iter().try_fold(L::from(1), |span, Mode { extent, stride }| {
-            if stride.axis().is_some() {
-                return Err(Error::Basis(format!("{self} yields coordinates, so it has no cosize")));
-            }
-            let step = stride.scale().as_const().map_or(stride.scale(), |step| L::from(step.abs()));
-            checked_add(span, checked_mul(extent - L::from(1), step)?)
-        })
-    }
-
     /// The same layout over constants, if all its leaves are known now.
     pub fn to_const(&self) -> Result<Layout> {
         let convert = &mut |mode: &Mode<L>| {
@@ -216,12 +252,6 @@ impl<L: Leaf> Layout<L> {
             Ok(Tuple::Leaf(Mode { extent, stride: mode.stride.map(|_| scale) }))
         };
         self.0.try_expand(convert).map(Layout)
-    }
-
-    /// This layout with `1:0` modes added until it has `rank` of them.
-    pub(super) fn padded(&self, rank: usize) -> Self {
-        let padding = std::iter::repeat_n(Self(Tuple::Leaf(Mode::unit())), rank.saturating_sub(self.rank()));
-        Self::nest(self.modes().chain(padding))
     }
 }
 

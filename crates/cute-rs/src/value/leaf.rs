@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Error, Result};
+use super::{Error, Result, Tuple};
 use crate::Leaf;
 
 pub(super) fn is<L: Leaf>(leaf: L, value: i64) -> bool {
@@ -41,6 +41,31 @@ pub(super) fn ceil_div<L: Leaf>(a: L, b: i64) -> L {
     }
 }
 
+/// `a / b` rounded up, for `a >= 0` and a `b > 0` that may be known only at run time.
+pub(super) fn ceil_div_by<L: Leaf>(a: L, b: L) -> L {
+    match b.as_const() {
+        Some(b) => ceil_div(a, b),
+        None => (a + b - L::from(1)) / b,
+    }
+}
+
+/// `leaf` if it is negative, and otherwise 0. A run-time integer cannot be branched on, hence the mask.
+pub(super) fn negative_part<L: Leaf>(leaf: L) -> L {
+    leaf.as_const().map_or_else(|| leaf & (leaf >> 63), |value| L::from(value.min(0)))
+}
+
+/// Refuses an index that is known to lie outside `0..size`; `what` names what it counts.
+pub(super) fn check_index<L: Leaf>(index: L, size: L, what: impl fmt::Display) -> Result<()> {
+    match (index.as_const(), size.as_const()) {
+        (Some(index), Some(size)) if !(0..size).contains(&index) => Err(Error::OutOfBounds {
+            index,
+            size,
+            message: format!("{index} is not among the {size} {what}"),
+        }),
+        _ => Ok(()),
+    }
+}
+
 /// The most axes that basis vectors span. It is the highest rank of a TMA tensor map.
 pub const MAX_AXES: usize = 5;
 
@@ -48,6 +73,14 @@ pub const MAX_AXES: usize = 5;
 ///
 /// `3@1` moves 3 along axis 1. A layout with such strides maps coordinates to coordinates, which is how
 /// kernels get edge predicates and TMA coordinates from the same tiling as their addresses.
+///
+/// ```
+/// use cute_rs::value::Stride;
+///
+/// assert_eq!(Stride::basis(3, 1)?.to_string(), "3@1");
+/// assert_eq!(Stride::from(3).axis(), None);
+/// # Ok::<(), cute_rs::value::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stride<L = i64> {
     scale: L,
@@ -55,7 +88,7 @@ pub struct Stride<L = i64> {
 }
 
 impl<L: Leaf> Stride<L> {
-    /// `scale` times the basis vector of `axis`.
+    /// `scale` times the basis vector of `axis`, which must be below [`MAX_AXES`].
     pub fn basis(scale: L, axis: usize) -> Result<Self> {
         if axis >= MAX_AXES {
             return Err(Error::Range(format!("axis {axis} is past the last one, {}", MAX_AXES - 1)));
@@ -84,6 +117,11 @@ impl<L: Leaf> Stride<L> {
             None => constant(self.scale, role),
             Some(_) => Err(Error::Basis(format!("{role} is the basis vector {self}, not an integer"))),
         }
+    }
+
+    /// Whether this is the plain integer `value`.
+    pub(super) fn is(self, value: i64) -> bool {
+        self.axis.is_none() && is(self.scale, value)
     }
 
     pub(super) fn map<M>(self, convert: impl FnOnce(L) -> M) -> Stride<M> {
@@ -122,6 +160,15 @@ impl<L: Leaf> Offset<L> {
     /// The sums of the basis strides, by axis: a coordinate.
     pub fn axes(&self) -> [L; MAX_AXES] {
         self.axes
+    }
+
+    /// The offset if `axes` is 0, and otherwise the coordinate along that many axes.
+    pub(crate) fn to_tuple(self, axes: usize) -> Result<Tuple<L>> {
+        match axes {
+            0 => Ok(Tuple::Leaf(self.linear)),
+            _ if is(self.linear, 0) => Ok(Tuple::flat(self.axes.into_iter().take(axes))),
+            _ => Err(Error::Basis(format!("the plain offset {} is added to a coordinate", self.linear))),
+        }
     }
 
     /// Adds `steps` times `stride`.

@@ -1,6 +1,9 @@
 //! Tensors: a layout over some storage, with tiling and partitioning.
 
-use super::{Coord, IntoCoord, Layout, Leaf, Offset, Result, Tiler, Tuple};
+use std::ops::RangeInclusive;
+
+use super::leaf::{check_index, checked_add};
+use super::{Coord, Error, IntoCoord, Layout, Leaf, Offset, Result, Tiler, Tuple};
 
 /// A layout over an engine `E`: memory, registers, or the coordinates themselves.
 ///
@@ -39,23 +42,67 @@ impl<E: Clone, L: Leaf> Tensor<E, L> {
         self.layout.locate_from(self.origin, &coord.into_coord())
     }
 
+    /// The lowest and the highest offset in the engine; `None` for an empty tensor. A tile that overhangs
+    /// its tensor counts in full.
+    ///
+    /// Law: as for [`Layout::offset_range`], moved by the origin.
+    ///
+    /// ```
+    /// # use cute_rs::value::{Layout, Tensor};
+    /// let last_tile = Tensor::new((), Layout::new(10, 1)?).local_tile(4, 2)?;
+    /// assert_eq!(last_tile.offset_range()?, Some(8..=11));
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
+    pub fn offset_range(&self) -> Result<Option<RangeInclusive<L>>> {
+        let Some(range) = self.layout.offset_range()? else { return Ok(None) };
+        let origin = self.origin.linear();
+        Ok(Some(checked_add(origin, *range.start())?..=checked_add(origin, *range.end())?))
+    }
+
     /// The same engine and origin under another layout.
     pub fn with_layout(&self, layout: impl Into<Layout<L>>) -> Self {
         Self { engine: self.engine.clone(), origin: self.origin, layout: layout.into() }
     }
 
     /// The same tensor, starting at its element `coord`: CuTe's `domain_offset`.
+    ///
+    /// Law: its element `c` is this tensor's element `coord + c`, leaf by leaf.
+    ///
+    /// ```
+    /// # use cute_rs::value::{Layout, Tensor};
+    /// let matrix = Tensor::new((), Layout::row_major([4, 8])?);
+    /// assert_eq!(matrix.starting_at((1, 2))?.locate((1, 1))?, matrix.locate((2, 3))?);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn starting_at(&self, coord: impl IntoCoord<L>) -> Result<Self> {
         Ok(Self { origin: self.locate(coord)?, ..self.clone() })
     }
 
     /// The modes that `coord` keeps with `..`, at the position that it fixes in the others.
+    ///
+    /// Law: its element `c` is this tensor's at `coord` with `c` in place of the `..`.
+    ///
+    /// ```
+    /// # use cute_rs::value::{Layout, Tensor};
+    /// let matrix = Tensor::new((), Layout::row_major([4, 8])?);
+    /// assert_eq!(matrix.slice((.., 3))?.locate(2)?, matrix.locate((2, 3))?);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn slice(&self, coord: impl IntoCoord<L>) -> Result<Self> {
         let (layout, origin) = self.layout.slice_from(self.origin, &coord.into_coord())?;
         Ok(Self { engine: self.engine.clone(), origin, layout })
     }
 
     /// The tensor whose layout is this one's composed with `tiler`.
+    ///
+    /// Law: its element `c` is this tensor's element `tiler(c)`.
+    ///
+    /// ```
+    /// # use cute_rs::value::{Layout, Tensor};
+    /// let corner = Tensor::new((), Layout::row_major([4, 8])?).compose([2, 2])?;
+    /// assert_eq!(corner.layout().to_string(), "(2,2):(8,1)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn compose(&self, tiler: impl Into<Tiler<L>>) -> Result<Self> {
         Ok(self.with_layout(self.layout.composition(tiler)?))
     }
@@ -64,6 +111,8 @@ impl<E: Clone, L: Leaf> Tensor<E, L> {
     ///
     /// The result has the tile's modes, then one for each `..` in `coord`, then the modes that `coord`
     /// does not reach. A tile at the edge may overhang the tensor.
+    ///
+    /// Law: it is the slice of the [zipped divide](Layout::zipped_divide) at `(.., coord)`.
     ///
     /// ```
     /// use cute_rs::value::{Layout, Tensor};
@@ -86,9 +135,23 @@ impl<E: Clone, L: Leaf> Tensor<E, L> {
 
     /// The elements of `thread` when the tensor is dealt out in tiles of the shape of `threads`, a compact
     /// layout from a position in the tile to a thread.
+    ///
+    /// Law: thread `threads(c)` gets the element at position `c` of every tile.
+    ///
+    /// ```
+    /// # use cute_rs::value::{Layout, Tensor};
+    /// let matrix = Tensor::new((), Layout::row_major([4, 8])?);
+    /// let share = matrix.local_partition(&Layout::row_major([2, 4])?, 5)?;
+    /// assert_eq!((share.origin().linear(), share.layout().to_string().as_str()), (9, "(2,2):(16,4)"));
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn local_partition(&self, threads: &Layout, thread: L) -> Result<Self> {
+        if !threads.is_compact() {
+            return Err(Error::Atom(format!("{threads} does not number its threads from 0 without gaps")));
+        }
+        check_index(thread, L::from(threads.size()), format_args!("threads of {threads}"))?;
         let tiled = self.with_layout(self.layout.zipped_divide(Tiler::extents(threads.extents()))?);
-        let position = Tuple::flat(threads.lift().flat_coord_of(thread)?.into_iter().map(Some));
+        let position = Tuple::flat(threads.modes().map(|mode| Some(position_in(&mode, thread))));
         tiled.slice((Coord(position), tiled.keep_modes_of(1)?))
     }
 
@@ -99,6 +162,16 @@ impl<E: Clone, L: Leaf> Tensor<E, L> {
             Tuple::Nest(modes) => Coord::keep(modes.len()),
         })
     }
+}
+
+/// The index that `thread` has in one mode of a compact thread layout.
+fn position_in<L: Leaf>(mode: &Layout, thread: L) -> L {
+    let (mut index, mut weight) = (L::from(0), 1);
+    for leaf in mode.leaves().into_iter().filter(|leaf| leaf.extent > 1) {
+        index = index + thread / L::from(leaf.stride.scale()) % L::from(leaf.extent) * L::from(weight);
+        weight *= leaf.extent;
+    }
+    index
 }
 
 impl<E: std::fmt::Debug, L: Leaf> std::fmt::Debug for Tensor<E, L> {
@@ -125,6 +198,13 @@ impl<L: Leaf> Tensor<Identity<L>, L> {
     /// The tensor whose element at each coordinate is that coordinate.
     ///
     /// Tile and partition it as the data is, and it tells where each element came from.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tensor;
+    /// let edge = Tensor::identity(&[100, 50])?.local_tile([64, 32], (1, 1))?;
+    /// assert_eq!(edge.coordinate((40, 3))?, [104, 35]);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn identity(extents: &[L]) -> Result<Self> {
         Ok(Self::new(Identity { extents: extents.to_vec() }, Layout::identity(extents)?))
     }

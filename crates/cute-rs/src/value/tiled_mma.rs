@@ -1,5 +1,6 @@
 //! An MMA atom repeated over threads, and the share of each thread.
 
+use super::leaf::{check_index, checked_mul};
 use super::{Coord, Error, Layout, Leaf, MmaAtom, Operand, Result, Tensor, Tiler, Tuple};
 
 /// Copies of an MMA atom side by side, each run by its own threads.
@@ -14,20 +15,39 @@ pub struct TiledMma {
 
 impl TiledMma {
     /// `atom` repeated as the compact layout `atoms` says, which maps `(M, N, K)` to the number of an atom.
+    ///
+    /// ```
+    /// # use cute_rs::DType::{F16, F32};
+    /// # use cute_rs::value::{Layout, MmaAtom, Operand, Tensor, TiledMma};
+    /// let mma = TiledMma::new(MmaAtom::warp([16, 8, 16], [F16, F16, F32])?, Layout::col_major([2, 2, 1])?)?;
+    /// assert_eq!((mma.threads(), mma.tile_shape()), (128, [32, 16, 16]));
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn new(atom: impl Into<MmaAtom>, atoms: impl Into<Layout>) -> Result<Self> {
         let (atom, atoms) = (atom.into(), atoms.into());
-        if atoms.rank() > 3 || atoms.right_inverse()?.size() != atoms.size() {
+        if atoms.rank() > 3 || !atoms.is_compact() {
             return Err(Error::Atom(format!(
                 "{atoms} does not number the atoms of an (M,N,K) grid from 0 without gaps"
             )));
         }
         let atoms = atoms.padded(3);
         let threads = Layout::col_major(atom.threads())?.tiled_product(&atoms)?;
-        let step = |dimension: usize| Layout::col_major(atom.shape()[dimension] * atoms.extents()[dimension]);
+        let step = |dimension: usize| {
+            Layout::col_major(checked_mul(atom.shape()[dimension], atoms.extents()[dimension])?)
+        };
         Ok(Self { permutation: [step(0)?, step(1)?, step(2)?], atom, threads })
     }
 
     /// Makes one step larger, or reorders it, along each of M, N and K: CuTe's `PermutationMNK`.
+    ///
+    /// ```
+    /// # use cute_rs::DType::{F16, F32};
+    /// # use cute_rs::value::{Layout, MmaAtom, Operand, Tensor, TiledMma};
+    /// let mma = TiledMma::new(MmaAtom::warp([16, 8, 16], [F16, F16, F32])?, Layout::col_major([2, 2, 1])?)?;
+    /// assert_eq!(mma.clone().permuted([32, 32, 16])?.tile_shape(), [32, 32, 16]);
+    /// assert!(mma.permuted([32, 24, 16]).is_err());
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn permuted(mut self, permutation: impl Into<Tiler>) -> Result<Self> {
         let permutation = permutation.into();
         let refuse = || {
@@ -44,14 +64,24 @@ impl TiledMma {
                 Tiler::Layout(layout) => layout.clone(),
                 Tiler::ByMode(_) => return Err(refuse()),
             };
-            let step = self.atom.shape()[dimension] * self.threads.extents()[dimension + 1];
-            if order.size() == 0 || order.size() % step != 0 || order.right_inverse()?.size() != order.size()
-            {
+            let (value, divisor) = (order.size(), self.smallest_step(dimension));
+            if value % divisor != 0 {
+                let message = format!(
+                    "{tiler} in {permutation} is not a multiple of the {divisor} that the atoms span"
+                );
+                return Err(Error::Divisibility { value: Some(value), divisor, message });
+            }
+            if !order.is_compact() {
                 return Err(refuse());
             }
             self.permutation[dimension] = order;
         }
         Ok(self)
+    }
+
+    /// The extent that the atoms span side by side along M, N or K.
+    fn smallest_step(&self, dimension: usize) -> i64 {
+        self.atom.shape()[dimension] * self.threads.extents()[dimension + 1]
     }
 
     /// The instruction.
@@ -85,7 +115,7 @@ impl TiledMma {
     }
 
     /// Rearranges a tile of `operand` as `(thread, (values, (rest modes)))`.
-    fn deal<L: Leaf>(&self, operand: Operand, tile: &Layout<L>) -> Result<Layout<L>> {
+    pub(super) fn deal<L: Leaf>(&self, operand: Operand, tile: &Layout<L>) -> Result<Layout<L>> {
         let dimensions = operand.dimensions();
         let order = dimensions.map(|dimension| Tiler::Layout(self.permutation[dimension].lift()));
         let by_atom = tile
@@ -104,11 +134,19 @@ impl TiledMma {
                 None => Layout::new(count, 0)?.lift(),
             });
         }
-        let by_thread = Layout::nest(by_position).composition(self.threads.right_inverse()?.lift())?;
-        Ok(Layout::nest([by_thread, Layout::nest([in_atom.mode(1)?, atoms.mode(1)?])]))
+        let by_thread = Layout::from_modes(by_position)?.composition(self.threads.right_inverse()?.lift())?;
+        Layout::from_modes([by_thread, Layout::nest([in_atom.mode(1)?, atoms.mode(1)?])])
     }
 
     /// Maps `(thread, value)` to a column-major position in one step's tile of `operand`.
+    ///
+    /// ```
+    /// # use cute_rs::DType::{F16, F32};
+    /// # use cute_rs::value::{Layout, MmaAtom, Operand, Tensor, TiledMma};
+    /// let mma = TiledMma::new(MmaAtom::warp([16, 8, 16], [F16, F16, F32])?, Layout::col_major([2, 2, 1])?)?;
+    /// assert_eq!(mma.layout_tv(Operand::C)?.extents(), [128, 4]);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn layout_tv(&self, operand: Operand) -> Result<Layout> {
         self.deal(operand, &Layout::col_major(self.tile_of(operand))?)
     }
@@ -116,24 +154,52 @@ impl TiledMma {
     /// Maps each coordinate of a tile of `operand` to its place among the values of a thread that holds it.
     ///
     /// The modes that tell threads apart have stride 0. Registers under this layout can therefore be tiled
-    /// and partitioned as a tile in memory is, where CuTe needs `retile`.
+    /// and partitioned as a tile in memory is, with no need to [`retile`](super::ThreadCopy::retile).
+    ///
+    /// Law: partitioned for any thread, it counts 0, 1, 2 and so on.
+    ///
+    /// ```
+    /// # use cute_rs::DType::{F16, F32};
+    /// # use cute_rs::value::{Layout, MmaAtom, Operand, Tensor, TiledMma};
+    /// let mma = TiledMma::new(MmaAtom::warp([16, 8, 16], [F16, F16, F32])?, Layout::col_major([2, 2, 1])?)?;
+    /// let registers = Tensor::new((), mma.register_layout(Operand::C, [64, 32])?);
+    /// assert_eq!(mma.thread(77).partition(Operand::C, &registers)?.layout().coalesce().to_string(), "16:1");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn register_layout(&self, operand: Operand, shape: impl Into<Tuple>) -> Result<Layout> {
+        self.holders_and_registers(operand, shape.into()).map(|[_, registers]| registers)
+    }
+
+    /// Two maps from a coordinate of a tile: to a number for the threads that hold it, and to its place
+    /// among their values.
+    pub(super) fn holders_and_registers(&self, operand: Operand, shape: Tuple) -> Result<[Layout; 2]> {
         let tile = Layout::col_major(shape)?;
-        let extents = tile.extents();
-        if extents.len() < 2
-            || extents.iter().zip(self.tile_of(operand)).any(|(extent, step)| extent % step != 0)
-        {
-            let [rows, columns] = self.tile_of(operand);
-            return Err(Error::Divisibility(format!(
-                "steps of {rows}x{columns} do not tile {}",
-                tile.shape()
-            )));
+        for (value, divisor) in tile.extents().into_iter().zip(self.tile_of(operand)) {
+            if value % divisor != 0 {
+                let [rows, columns] = self.tile_of(operand);
+                let message = format!("steps of {rows}x{columns} do not tile {}", tile.shape());
+                return Err(Error::Divisibility { value: Some(value), divisor, message });
+            }
         }
         let dealt = self.deal(operand, &tile)?;
         let [threads, values] = [dealt.mode(0)?.filter(), dealt.mode(1)?];
-        let value_only = Layout::new([threads.size(), values.size()], [0, 1])?;
-        let by_position = value_only.composition(Layout::nest([threads, values]).right_inverse()?)?;
-        by_position.composition(tile)
+        let shape = [threads.size(), values.size()];
+        let by_position = Layout::nest([threads, values]).right_inverse()?;
+        let project = |strides| Layout::new(shape, strides)?.composition(&by_position)?.composition(&tile);
+        Ok([project([1, 0])?, project([0, 1])?])
+    }
+
+    /// The extents of the tile of `operand` that `fragment` is one thread's partition of.
+    pub(super) fn tile_behind(&self, operand: Operand, fragment: &Layout) -> Result<Vec<i64>> {
+        let (extents, values) = (fragment.extents(), self.atom.values(operand));
+        if extents.len() < 3 || extents[0] != values {
+            return Err(Error::Rank(format!(
+                "{fragment} is not ({values} values of {operand:?}, rows, columns, ...)"
+            )));
+        }
+        let steps = operand.dimensions().map(|dimension| self.smallest_step(dimension));
+        let steps = steps.into_iter().chain(std::iter::repeat(1));
+        extents[1..].iter().zip(steps).map(|(&count, step)| checked_mul(count, step)).collect()
     }
 }
 
@@ -157,7 +223,20 @@ impl<L: Leaf> ThreadMma<L> {
 
     /// This thread's elements of a tile of `operand`, as `(values of one atom, rows of atoms, columns of
     /// atoms, further modes...)`.
+    ///
+    /// Law: in each atom, the thread gets the elements that the atom's layout gives its lane.
+    ///
+    /// ```
+    /// # use cute_rs::DType::{F16, F32};
+    /// # use cute_rs::value::{Layout, MmaAtom, Operand, Tensor, TiledMma};
+    /// let mma = TiledMma::new(MmaAtom::warp([16, 8, 16], [F16, F16, F32])?, Layout::col_major([2, 2, 1])?)?;
+    /// let share = mma.thread(5).partition(Operand::C, &Tensor::identity(&[64, 32])?)?;
+    /// assert_eq!(share.layout().extents(), [4, 2, 2]);
+    /// assert_eq!(share.coordinate(0)?, [1, 2]);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn partition<E: Clone>(&self, operand: Operand, tile: &Tensor<E, L>) -> Result<Tensor<E, L>> {
+        check_index(self.index, L::from(self.tiled.threads()), "threads of the MMA")?;
         let dealt = tile.with_layout(self.tiled.deal(operand, tile.layout())?);
         dealt.slice((Coord::at(self.index), (.., Coord::keep(tile.layout().rank()))))
     }

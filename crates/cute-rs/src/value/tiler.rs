@@ -2,12 +2,21 @@
 
 use std::fmt;
 
+use super::leaf::is;
 use super::tuple::{too_many_modes, write_list};
-use super::{Layout, Leaf, Result, Tuple};
+use super::{Error, Layout, Leaf, Result, Tuple};
 
 /// One tile for a whole layout, or one for each of its modes.
 ///
 /// Arrays of extents convert into by-mode tilers, so `[128, 64]` is CuTe's `<128,64>`.
+///
+/// ```
+/// use cute_rs::value::{Layout, Tiler};
+///
+/// let every_other_row: Tiler = "<4:2,_>".parse()?;
+/// assert_eq!(Layout::row_major([8, 8])?.composition(every_other_row)?.to_string(), "(4,8):(16,1)");
+/// # Ok::<(), cute_rs::value::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Tiler<L = i64> {
     /// CuTe's `_`: leaves the mode alone.
@@ -26,6 +35,14 @@ impl<L: Leaf> Tiler<L> {
         Self::ByMode(extents.into_iter().map(|extent| Self::Extent(extent.into())).collect())
     }
 
+    /// The tiler that a shape stands for: contiguous tiles, mode by mode.
+    pub fn from_shape(shape: &Tuple<L>) -> Self {
+        match shape {
+            Tuple::Leaf(extent) => Self::Extent(*extent),
+            Tuple::Nest(modes) => Self::ByMode(modes.iter().map(Self::from_shape).collect()),
+        }
+    }
+
     /// Applies `operation` to each mode of `layout` that has a tile, and keeps the others.
     pub(super) fn apply(
         &self,
@@ -34,13 +51,16 @@ impl<L: Leaf> Tiler<L> {
     ) -> Result<Layout<L>> {
         match self {
             Self::Keep => Ok(layout.clone()),
-            Self::Extent(extent) => operation(layout, &Layout::col_major(*extent)?),
+            Self::Extent(extent) => operation(layout, &Layout::single(*extent, (!is(*extent, 1)).into())?),
             Self::Layout(tile) => operation(layout, tile),
             Self::ByMode(tilers) => {
                 Self::check_rank(tilers, layout)?;
                 let tilers = tilers.iter().chain(std::iter::repeat(&Self::Keep));
-                let modes = layout.modes().zip(tilers).map(|(mode, tiler)| tiler.apply(&mode, operation));
-                Layout::from_modes(modes.collect::<Result<Vec<_>>>()?)
+                let mut modes = Vec::with_capacity(layout.rank());
+                for (mode, tiler) in layout.modes().zip(tilers) {
+                    modes.push(tiler.apply(&mode, operation)?.0);
+                }
+                Layout(Tuple::Nest(modes)).checked()
             }
         }
     }
@@ -55,9 +75,12 @@ impl<L: Leaf> Tiler<L> {
     /// Gathers the first halves of the modes that this tiler split, then the second halves and the rest.
     pub(super) fn unzip(&self, split: Layout<L>) -> Result<[Layout<L>; 2]> {
         let Self::ByMode(tilers) = self else {
-            return match split.rank() {
-                2 => Ok([split.mode(0)?, split.mode(1)?]),
-                rank => Err(too_many_modes("a (tile, rest) pair", 2, &split, rank)),
+            return match <[_; 2]>::try_from(split.0.into_modes()) {
+                Ok(halves) => Ok(halves.map(Layout)),
+                Err(modes) => Err(Error::Rank(format!(
+                    "`_` leaves {} as it is, which is not the two halves that zipping needs",
+                    Layout(Tuple::Nest(modes))
+                ))),
             };
         };
         let mut modes = split.0.into_modes().into_iter();

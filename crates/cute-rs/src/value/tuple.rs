@@ -2,10 +2,24 @@
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use super::leaf::checked_mul;
 use super::{Error, Leaf, Result};
 
+/// Scratch space for one item a leaf. Few layouts have more than eight.
+pub(super) type Few<T> = SmallVec<[T; 8]>;
+
 /// A leaf, or a tuple of tuples. `(4)` is a tuple of one element and differs from `4`.
+///
+/// ```
+/// use cute_rs::value::Tuple;
+///
+/// let shape: Tuple = "(4,(2,3))".parse()?;
+/// assert_eq!((shape.rank(), shape.depth(), shape.size()?), (2, 2, 24));
+/// assert_eq!(shape.leaves(), [4, 2, 3]);
+/// # Ok::<(), cute_rs::value::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Tuple<T = i64> {
     /// A single value.
@@ -40,6 +54,14 @@ impl<T> Tuple<T> {
         self.modes().len()
     }
 
+    /// How many parentheses enclose the innermost leaf.
+    pub fn depth(&self) -> usize {
+        match self {
+            Self::Leaf(_) => 0,
+            Self::Nest(modes) => 1 + modes.iter().map(Self::depth).max().unwrap_or(0),
+        }
+    }
+
     /// The leaves, left to right.
     pub fn leaves(&self) -> Vec<T>
     where
@@ -48,6 +70,23 @@ impl<T> Tuple<T> {
         let mut leaves = Vec::new();
         self.for_each(&mut |&leaf| leaves.push(leaf));
         leaves
+    }
+
+    /// As [`leaves`](Self::leaves), without an allocation for the usual handful.
+    pub(super) fn few_leaves(&self) -> Few<T>
+    where
+        T: Copy,
+    {
+        let mut leaves = Few::new();
+        self.for_each(&mut |&leaf| leaves.push(leaf));
+        leaves
+    }
+
+    pub(super) fn any(&self, test: &impl Fn(&T) -> bool) -> bool {
+        match self {
+            Self::Leaf(leaf) => test(leaf),
+            Self::Nest(modes) => modes.iter().any(|mode| mode.any(test)),
+        }
     }
 
     pub(super) fn for_each(&self, visit: &mut impl FnMut(&T)) {
@@ -69,11 +108,26 @@ impl<T> Tuple<T> {
     pub(super) fn try_expand<U>(&self, expand: &mut impl FnMut(&T) -> Result<Tuple<U>>) -> Result<Tuple<U>> {
         match self {
             Self::Leaf(leaf) => expand(leaf),
-            Self::Nest(modes) => modes.iter().map(|mode| mode.try_expand(expand)).collect(),
+            Self::Nest(modes) => {
+                let mut expanded = Vec::with_capacity(modes.len());
+                for mode in modes {
+                    expanded.push(mode.try_expand(expand)?);
+                }
+                Ok(Tuple::Nest(expanded))
+            }
         }
     }
 
-    /// Whether the two nest alike.
+    /// Whether the two nest alike, as a shape and its stride must.
+    ///
+    /// ```
+    /// use cute_rs::value::Tuple;
+    ///
+    /// let shape: Tuple = "(4,(2,3))".parse()?;
+    /// assert!(shape.is_congruent(&"(1,(4,8))".parse::<Tuple>()?));
+    /// assert!(!shape.is_congruent(&Tuple::from([4, 6])));
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn is_congruent<U>(&self, other: &Tuple<U>) -> bool {
         match (self, other) {
             (Self::Leaf(_), Tuple::Leaf(_)) => true,
@@ -88,7 +142,35 @@ impl<T> Tuple<T> {
 impl<L: Leaf> Tuple<L> {
     /// The product of the leaves.
     pub fn size(&self) -> Result<L> {
-        self.leaves().into_iter().try_fold(L::from(1), checked_mul)
+        self.few_leaves().into_iter().try_fold(L::from(1), checked_mul)
+    }
+
+    /// Whether every coordinate of this shape is also one of `finer`, and the two have the same size.
+    ///
+    /// ```
+    /// use cute_rs::value::Tuple;
+    ///
+    /// let (coarse, fine): (Tuple, Tuple) = ("(4,6)".parse()?, "(4,(2,3))".parse()?);
+    /// assert!(coarse.is_compatible(&fine));
+    /// assert!(!fine.is_compatible(&coarse));
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
+    pub fn is_compatible(&self, finer: &Self) -> bool {
+        match (self, finer) {
+            (Self::Leaf(extent), _) => finer.size().is_ok_and(|size| size == *extent),
+            (Self::Nest(a), Self::Nest(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_compatible(b))
+            }
+            (Self::Nest(_), Self::Leaf(_)) => false,
+        }
+    }
+
+    /// Refuses a shape with a negative extent.
+    pub(super) fn check_extents(&self) -> Result<()> {
+        if self.any(&|extent| extent.as_const().is_some_and(|extent| extent < 0)) {
+            return Err(Error::Range(format!("the shape {self} has a negative extent")));
+        }
+        Ok(())
     }
 }
 
