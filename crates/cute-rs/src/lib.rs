@@ -3,9 +3,15 @@
 #![cfg_attr(not(feature = "std"), no_std)]
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "std")]
+pub mod advice;
 mod dtype;
+#[cfg(feature = "std")]
+pub mod expr;
 mod index;
 mod instruction;
+#[cfg(feature = "std")]
+pub mod picture;
 #[cfg(feature = "std")]
 pub mod value;
 

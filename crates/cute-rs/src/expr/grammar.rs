@@ -1,0 +1,140 @@
+//! Reads an expression and evaluates it as it goes.
+//!
+//! ```text
+//! expression = [swizzle "o" [integer "o"]] [pointer "o"] layout | swizzle
+//! layout     = term [":" term]
+//! term       = integer ["@" integer] | "_" | name | name "(" list ")" | "(" list ")" | "<" list ">"
+//! list       = [expression {"," expression} [","]]
+//! ```
+
+use super::arguments::{Argument, Term};
+use super::{Error, Operation, Value};
+use crate::DType;
+use crate::value::scanner::Scanner;
+use crate::value::{self, Coord, Layout, Operand, SharedLayout, Swizzle, SwizzledLayout, Tiler, Tuple};
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// The value of `expression`. It never panics, whatever the text.
+///
+/// ```
+/// let value = cute_rs::expr::evaluate("slice_and_offset((4,8):(8,1), (2,_))")?;
+/// assert_eq!(value.to_string(), "(8):(1) + 16");
+/// # Ok::<(), cute_rs::expr::Error>(())
+/// ```
+pub fn evaluate(expression: &str) -> Result<Value> {
+    Scanner::whole(expression, self::expression).map(|term| term.value)
+}
+
+fn expression(scanner: &mut Scanner) -> Result<Term> {
+    let column = scanner.column();
+    let value = match scanner.swizzle().map_err(Error::at(column))? {
+        Some(swizzle) => swizzled(scanner, swizzle)?,
+        None => match pointer(scanner)? {
+            Some(("smem_ptr", dtype)) => Value::Shared(SharedLayout::plain(dtype, plain_layout(scanner)?)),
+            Some(_) => Value::Layout(plain_layout(scanner)?),
+            None => layout(scanner)?.value,
+        },
+    };
+    Ok(Term { column, value })
+}
+
+/// What follows a swizzle. After a pointer it acts on bytes, and otherwise on elements.
+fn swizzled(scanner: &mut Scanner, swizzle: Swizzle) -> Result<Value> {
+    // C++ joins the swizzle of a tensor to its pointer with `_`.
+    if !scanner.eat("o") && !scanner.underscore() {
+        return Ok(Value::Swizzle(swizzle));
+    }
+    if let Some((_, dtype)) = pointer(scanner)? {
+        return Ok(Value::Shared(SharedLayout { dtype, swizzle, layout: plain_layout(scanner)? }));
+    }
+    let first = layout(scanner)?;
+    let (offset, layout) =
+        if scanner.eat("o") { (get(&first)?, plain_layout(scanner)?) } else { (0, get(&first)?) };
+    Ok(Value::Swizzled(SwizzledLayout { swizzle, offset, layout }))
+}
+
+/// A pointer's name and element type, and the `o` after it. C++ prints only the width of the type.
+fn pointer<'a>(scanner: &mut Scanner<'a>) -> Result<Option<(&'a str, DType)>> {
+    let column = scanner.column();
+    let Some((name, bits)) = scanner.pointer()? else { return Ok(None) };
+    scanner.expect("o")?;
+    match [DType::U8, DType::F16, DType::F32, DType::F64].into_iter().find(|dtype| dtype.bits() == bits) {
+        Some(dtype) => Ok(Some((name, dtype))),
+        None => {
+            Err(value::Error::Parse { column, message: format!("no element type has {bits} bits") }.into())
+        }
+    }
+}
+
+fn plain_layout(scanner: &mut Scanner) -> Result<Layout> {
+    get(&layout(scanner)?)
+}
+
+fn layout(scanner: &mut Scanner) -> Result<Term> {
+    let shape = term(scanner)?;
+    if !scanner.eat(":") {
+        return Ok(shape);
+    }
+    let layout =
+        Layout::with_strides(&get(&shape)?, &get(&term(scanner)?)?).map_err(Error::at(shape.column))?;
+    Ok(Term { value: Value::Layout(layout), ..shape })
+}
+
+fn term(scanner: &mut Scanner) -> Result<Term> {
+    let column = scanner.column();
+    let value = if scanner.at_integer() {
+        let stride = scanner.stride().map_err(Error::at(column))?;
+        stride.axis().map_or(stride.scale().into(), |_| Value::Strides(Tuple::Leaf(stride)))
+    } else if scanner.underscore() {
+        Value::Coord(Coord(Tuple::Leaf(None)))
+    } else if scanner.eat("(") {
+        tuple(&scanner.list(")", expression)?)?
+    } else if scanner.eat("<") {
+        tiler(&scanner.list(">", expression)?)?
+    } else if let Some(name) = scanner.name() {
+        named(scanner, name, column)?
+    } else {
+        return Err(scanner.expected("an integer, a tuple or a call").into());
+    };
+    Ok(Term { column, value })
+}
+
+/// A tuple is of the plainest kind that holds all its items. C++ prints a tiler as a tuple of layouts.
+fn tuple(items: &[Term]) -> Result<Value> {
+    if let Ok(modes) = all(items) {
+        Ok(Value::Tuple(Tuple::Nest(modes)))
+    } else if let Ok(modes) = all::<Coord>(items) {
+        Ok(Value::Coord(Coord(modes.into_iter().map(|mode| mode.0).collect())))
+    } else if let Ok(modes) = all(items) {
+        Ok(Value::Strides(Tuple::Nest(modes)))
+    } else {
+        tiler(items)
+    }
+}
+
+fn tiler(items: &[Term]) -> Result<Value> {
+    Ok(Value::Tiler(Tiler::ByMode(all(items)?)))
+}
+
+fn named(scanner: &mut Scanner, name: &str, column: usize) -> Result<Value> {
+    match (name, name.parse()) {
+        (_, Ok(dtype)) => Ok(Value::DType(dtype)),
+        ("A", _) => Ok(Value::Operand(Operand::A)),
+        ("B", _) => Ok(Value::Operand(Operand::B)),
+        ("C", _) => Ok(Value::Operand(Operand::C)),
+        _ => {
+            let operation = Operation::named(name, column)?;
+            scanner.expect("(")?;
+            operation.call(column, scanner.list(")", expression)?).map_err(Error::at(column))
+        }
+    }
+}
+
+fn get<T: Argument>(term: &Term) -> Result<T> {
+    term.get().map_err(Error::at(term.column))
+}
+
+fn all<T: Argument>(terms: &[Term]) -> Result<Vec<T>> {
+    terms.iter().map(get).collect()
+}
