@@ -8,12 +8,13 @@ use std::{
 
 use crate::{
     Checks, Error, Event, Fault, FaultKind, Kernel, LaunchConfig, LaunchReport, Module, Occupancy, Options,
-    Site, Space, Stream, Target,
+    Space, Stream, Target,
     host::{
         heap::{Footprint, Heap},
         range_set::RangeSet,
         streams::{Operation, Order},
     },
+    machine::{Finished, Grid, Launch},
 };
 
 /// A virtual GPU. Clones share one device, and any thread may use it.
@@ -185,8 +186,9 @@ impl Device {
 
     /// How many blocks and clusters of such a launch are resident at once. The grid's size is ignored.
     pub fn occupancy(&self, kernel: &Kernel, config: &LaunchConfig) -> Result<Occupancy, Error> {
-        let _ = config;
-        Err(Error::UnknownKernel { name: kernel.name().to_owned(), available: Vec::new() })
+        Ok(Grid::new(&kernel.program, config, &self.options)
+            .map_err(|reason| kernel.refuse(reason))?
+            .occupancy)
     }
 
     /// Runs a kernel to its end. `arguments` holds the little-endian bytes of each parameter.
@@ -197,8 +199,40 @@ impl Device {
         config: &LaunchConfig,
         arguments: &[&[u8]],
     ) -> Result<LaunchReport, Error> {
-        let _ = (stream, config, arguments);
-        Err(Error::UnknownKernel { name: kernel.name().to_owned(), available: Vec::new() })
+        let (program, options) = (&*kernel.program, &*self.options);
+        if kernel.target != options.target {
+            return Err(kernel.refuse(format!(
+                "it was loaded on an {} device, and this is {}",
+                kernel.target, options.target
+            )));
+        }
+        let grid = Grid::new(program, config, options).map_err(|reason| kernel.refuse(reason))?;
+        let clusters = grid.cluster_count().map_err(|reason| kernel.refuse(reason))?;
+        let parameters = kernel.lay_out(arguments)?;
+
+        let mut state = self.lock();
+        let prerequisites = state.order.end_of(stream);
+        let start =
+            if config.dependent { state.order.dependent_start(stream) } else { prerequisites.clone() };
+        let launch = Launch {
+            program,
+            options,
+            heap: &state.heap,
+            grid,
+            clusters,
+            parameters,
+            is_checked: options.checks != Checks::Off,
+            start: &start,
+            prerequisites: &prerequisites,
+            watched: Vec::new(),
+        };
+        let Finished { report, effects, shields_dependents } = launch.run()?;
+        let dependent_start = if shields_dependents { prerequisites } else { start };
+        let operation = state.order.append(stream, program.name.clone(), Some(dependent_start));
+        for (base, footprint) in effects.commit(&mut state.heap) {
+            state.record(&operation, base, footprint);
+        }
+        Ok(report)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -254,11 +288,7 @@ impl Device {
                 "nothing orders it after an operation of another stream",
             )
             .at(buffer.locate(buffer.base + collision.offset))
-            .by(Site::outside(format!(
-                "{} {}",
-                collision.operation.describe(),
-                if collision.was_write { "wrote it" } else { "read it" }
-            )))
+            .by(collision.site())
             .help("record an event after that operation, and make this stream wait for it")
             .into()),
         }

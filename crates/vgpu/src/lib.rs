@@ -2,16 +2,21 @@
 //! the events that decide its speed. It models behaviour, not cycles.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code)]
 
+mod check;
 mod counters;
+mod decode;
 mod device;
 mod error;
 mod fault;
 mod host;
 mod launch;
+mod machine;
 mod module;
+mod numeric;
 mod options;
+mod program;
+mod syntax;
 mod target;
 mod tensor_map;
 mod trace;

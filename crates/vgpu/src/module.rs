@@ -1,6 +1,8 @@
 //! Loaded modules and their kernels.
 
-use crate::{Error, PtxErrorKind, Target, host::heap::Heap};
+use std::{fmt, sync::Arc};
+
+use crate::{Error, Target, decode, host::heap::Heap, program::Program};
 
 /// A PTX module, loaded on one device.
 #[derive(Clone, Debug)]
@@ -9,8 +11,14 @@ pub struct Module {
 }
 
 impl Module {
-    pub(crate) fn load(_ptx: &str, _target: Target, _heap: &mut Heap) -> Result<Self, Error> {
-        Err(PtxErrorKind::Unsupported.at(1, "no instruction is modelled yet").into())
+    pub(crate) fn load(ptx: &str, target: Target, heap: &mut Heap) -> Result<Self, Error> {
+        let programs = decode::load(ptx, target, heap)?;
+        Ok(Self {
+            kernels: programs
+                .into_iter()
+                .map(|program| Kernel { program: Arc::new(program), target })
+                .collect(),
+        })
     }
 
     /// The kernel of this name.
@@ -42,26 +50,64 @@ pub struct Parameter {
 }
 
 /// A decoded kernel. Clones are cheap.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Kernel {
-    name: String,
-    parameters: Vec<Parameter>,
-    static_shared_bytes: u32,
+    pub(crate) program: Arc<Program>,
+    /// The target of the device that loaded it.
+    pub(crate) target: Target,
 }
 
 impl Kernel {
     /// The name of its `.entry`.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.program.name
     }
 
     /// Its parameters, in order.
     pub fn parameters(&self) -> &[Parameter] {
-        &self.parameters
+        &self.program.parameters
     }
 
     /// The size of the shared variables that it uses.
     pub fn static_shared_bytes(&self) -> u32 {
-        self.static_shared_bytes
+        self.program.shared.static_bytes
+    }
+
+    pub(crate) fn refuse(&self, reason: String) -> Error {
+        Error::InvalidLaunch { kernel: self.name().to_owned(), reason }
+    }
+
+    /// The parameter space for these arguments.
+    pub(crate) fn lay_out(&self, arguments: &[&[u8]]) -> Result<Vec<u8>, Error> {
+        if arguments.len() != self.parameters().len() {
+            return Err(self.refuse(format!(
+                "it takes {} arguments, and was given {}",
+                self.parameters().len(),
+                arguments.len()
+            )));
+        }
+        let mut space = Vec::new();
+        for (index, (Parameter { name, offset, bytes }, argument)) in
+            self.parameters().iter().zip(arguments).enumerate()
+        {
+            if argument.len() != *bytes as usize {
+                return Err(self.refuse(format!(
+                    "argument {index} has {} bytes, and its parameter `{name}` takes {bytes}",
+                    argument.len()
+                )));
+            }
+            space.resize(*offset as usize, 0);
+            space.extend_from_slice(argument);
+        }
+        Ok(space)
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel")
+            .field("name", &self.name())
+            .field("target", &self.target)
+            .finish_non_exhaustive()
     }
 }

@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::Error;
+use crate::{
+    Error, PtxErrorKind,
+    syntax::{self, ast::ModuleTarget},
+};
 
 /// A GPU generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -101,9 +104,20 @@ impl Target {
 
     /// The oldest target that runs a module, judged by its `.target` directive.
     pub fn for_ptx(ptx: &str) -> Result<Self, Error> {
-        let name =
-            ptx.lines().find_map(|line| line.trim().strip_prefix(".target")).unwrap_or_default().trim();
-        name.parse().or_else(|_| format!("{name}a").parse())
+        let wanted = syntax::parse_target(ptx)?;
+        let found = Self::ALL.iter().copied().find(|target| target.runs(wanted));
+        found.ok_or_else(|| {
+            PtxErrorKind::WrongTarget.at(wanted.line, format!("no modelled GPU runs {wanted}")).into()
+        })
+    }
+
+    /// Whether this GPU runs code for a module's target.
+    pub(crate) fn runs(self, module: ModuleTarget) -> bool {
+        match module.suffix {
+            Some('a') => module.sm == self.sm(),
+            Some(_) => module.sm <= self.sm() && module.sm / 10 == self.sm() / 10,
+            None => module.sm <= self.sm(),
+        }
     }
 
     /// The number in the target's name.

@@ -10,7 +10,7 @@ use super::{
     range_set::RangeSet,
     streams::{Event, Operation},
 };
-use crate::{Error, MemoryLocation, Space};
+use crate::{Error, MemoryLocation, Site, Space};
 
 /// The lowest global address. The windows of the other spaces lie below it.
 pub(crate) const GLOBAL_BASE: u64 = 1 << 44;
@@ -40,6 +40,16 @@ pub(crate) struct Collision<'a> {
     pub operation: &'a Operation,
     pub offset: u64,
     pub was_write: bool,
+}
+
+impl Collision<'_> {
+    pub(crate) fn site(&self) -> Site {
+        Site::outside(format!(
+            "{} {} it",
+            self.operation.describe(),
+            if self.was_write { "wrote" } else { "read" }
+        ))
+    }
 }
 
 #[derive(Debug)]

@@ -1,0 +1,333 @@
+//! What each lane of a warp is ordered after, and how synchronisation changes that.
+
+use std::{ops::Range, rc::Rc};
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Agent, Clock, Stamp, Time, clock::Times};
+use crate::program::{
+    op::{Ordering, Scope},
+    registers::{ALL_LANES, Lanes, Mask, WARP_SIZE, lanes},
+};
+
+/// One for each lane, then one for what the warp does as a whole.
+pub(crate) const AGENTS_PER_WARP: u32 = WARP_SIZE as u32 + 1;
+
+/// A fence's snapshot, which a later relaxed write publishes.
+#[derive(Debug)]
+struct Fenced {
+    clock: Clock,
+    /// The warp's time then; 0 if the thread's own accesses are not covered.
+    time: Time,
+    scope: Scope,
+}
+
+/// Lanes that know the same. A converged warp is one view, and so costs one clock.
+#[derive(Clone, Debug)]
+struct View {
+    lanes: Mask,
+    clock: Clock,
+    fenced: Option<Rc<Fenced>>,
+    /// What relaxed reads have seen, which a later fence acquires, by the scope that this takes.
+    observed: Option<Rc<[Clock; 3]>>,
+}
+
+fn is_same<T>(a: &Option<Rc<T>>, b: &Option<Rc<T>>) -> bool {
+    a.as_ref().map(Rc::as_ptr) == b.as_ref().map(Rc::as_ptr)
+}
+
+/// The release that a memory location carries to whoever reads it.
+#[derive(Clone, Debug)]
+struct Publication {
+    clock: Clock,
+    scope: Scope,
+    cluster: u32,
+    thread: u16,
+}
+
+/// By address.
+#[derive(Debug, Default)]
+pub(crate) struct Publications(FxHashMap<u64, Publication>);
+
+#[derive(Debug)]
+pub(crate) struct Knowledge {
+    /// With checks off, nothing is tracked.
+    is_enabled: bool,
+    pub cluster: u32,
+    /// The threads of the warp's block, by their indices in the cluster.
+    block_threads: Range<u16>,
+    pub first_agent: Agent,
+    /// Shared by all lanes, and advanced whenever any of them publishes.
+    pub time: Time,
+    /// The first of the lanes' `cp.async` agents, once there is a copy, and how far each lane has waited for its own.
+    pub copy_agent: Option<Agent>,
+    pub copies_done: Lanes<Time>,
+    views: SmallVec<[View; 2]>,
+}
+
+impl Knowledge {
+    pub(crate) fn new(is_enabled: bool, cluster: u32, warp: u32, block_threads: Range<u16>) -> Self {
+        let views =
+            smallvec![View { lanes: ALL_LANES, clock: Clock::default(), fenced: None, observed: None }];
+        let (first_agent, copies_done) = (warp * AGENTS_PER_WARP, [0; WARP_SIZE]);
+        Self {
+            is_enabled,
+            cluster,
+            block_threads,
+            first_agent,
+            time: 1,
+            copy_agent: None,
+            copies_done,
+            views,
+        }
+    }
+
+    /// The standpoint of some lanes that share a view.
+    #[inline]
+    pub(crate) fn observer(&self, own_lanes: Mask) -> Observer<'_> {
+        let view = self.views.iter().find(|view| view.lanes & own_lanes != 0).unwrap_or(&self.views[0]);
+        Observer { knowledge: self, clock: &view.clock, own_lanes }
+    }
+
+    /// The smallest scope that holds both this warp and another thread.
+    fn distance(&self, cluster: u32, thread: u16) -> Scope {
+        match (cluster == self.cluster, self.block_threads.contains(&thread)) {
+            (true, true) => Scope::Block,
+            (true, false) => Scope::Cluster,
+            (false, _) => Scope::Device,
+        }
+    }
+
+    /// Applies `edit` to the views of these lanes, splitting and merging views as needed.
+    fn edit(&mut self, mask: Mask, mut edit: impl FnMut(&Self, &mut View)) {
+        if !self.is_enabled {
+            return;
+        }
+        let mut views = std::mem::take(&mut self.views);
+        for index in 0..views.len() {
+            let (inside, outside) = (views[index].lanes & mask, views[index].lanes & !mask);
+            if inside != 0 {
+                if outside != 0 {
+                    views.push(View { lanes: outside, ..views[index].clone() });
+                }
+                views[index].lanes = inside;
+                edit(self, &mut views[index]);
+            }
+        }
+        for view in views {
+            let is_alike = |kept: &&mut View| {
+                kept.clock.shares_storage(&view.clock)
+                    && is_same(&kept.fenced, &view.fenced)
+                    && is_same(&kept.observed, &view.observed)
+            };
+            match self.views.iter_mut().find(is_alike) {
+                Some(kept) => kept.lanes |= view.lanes,
+                None => self.views.push(view),
+            }
+        }
+    }
+
+    /// Adds what these lanes had done themselves by `time`, which their clocks leave implicit.
+    fn add_own(&self, mask: Mask, time: Time, times: &mut Times) {
+        let own = times.edit(self.cluster, self.first_agent, AGENTS_PER_WARP as usize);
+        lanes(mask).chain([WARP_SIZE]).for_each(|lane| own[lane] = own[lane].max(time));
+        if let Some(agent) = self.copy_agent {
+            let own = times.edit(self.cluster, agent, WARP_SIZE);
+            lanes(mask).for_each(|lane| own[lane] = own[lane].max(self.copies_done[lane]));
+        }
+    }
+
+    /// Adds to `clock` everything that these lanes have done or are ordered after.
+    pub(crate) fn release(&mut self, mask: Mask, clock: &mut Clock) {
+        if self.is_enabled {
+            self.views.iter().filter(|view| view.lanes & mask != 0).for_each(|view| clock.join(&view.clock));
+            self.add_own(mask, self.time, &mut clock.known);
+            self.time += 1;
+        }
+    }
+
+    /// Adds to `clock` what these lanes' earlier fences cover, and returns the widest scope of those.
+    pub(crate) fn release_fenced(&self, mask: Mask, clock: &mut Clock) -> Option<Scope> {
+        let fences = self.views.iter().filter(|view| view.lanes & mask != 0);
+        let scopes = fences.filter_map(|view| {
+            let fenced = view.fenced.as_ref()?;
+            clock.join(&fenced.clock);
+            if fenced.time != 0 {
+                self.add_own(view.lanes & mask, fenced.time, &mut clock.known);
+            }
+            Some(fenced.scope)
+        });
+        scopes.max()
+    }
+
+    pub(crate) fn acquire(&mut self, mask: Mask, clock: &Clock) {
+        self.edit(mask, |_, view| view.clock.join(clock));
+    }
+
+    /// Notes what a relaxed read saw, for a later fence of at least this scope.
+    pub(crate) fn observe(&mut self, mask: Mask, clock: &Clock, scope: Scope) {
+        self.edit(mask, |_, view| {
+            Rc::make_mut(view.observed.get_or_insert_default())[scope as usize].join(clock)
+        });
+    }
+
+    /// Orders these lanes after an agent of this cluster, up to `time`.
+    pub(crate) fn learn(&mut self, mask: Mask, agent: Agent, time: Time) {
+        self.edit(mask, |this, view| view.clock.known.raise(this.cluster, agent, time));
+    }
+
+    pub(crate) fn follow_prerequisites(&mut self, mask: Mask) {
+        self.edit(mask, |_, view| view.clock.follows_prerequisites = true);
+    }
+
+    /// Orders these lanes after one another.
+    pub(crate) fn synchronise(&mut self, mask: Mask) {
+        let mut clock = Clock::default();
+        self.release(mask, &mut clock);
+        self.acquire(mask, &clock);
+    }
+
+    /// Gives each lane what any lane has acquired, for an operation that the warp issues as one.
+    pub(crate) fn pool(&mut self) {
+        if self.views.len() > 1 {
+            let mut clock = Clock::default();
+            self.views.iter().for_each(|view| clock.join(&view.clock));
+            self.acquire(ALL_LANES, &clock);
+        }
+    }
+
+    pub(crate) fn fence(&mut self, mask: Mask, Ordering { acquires, releases, scope }: Ordering) {
+        self.edit(mask, |this, view| {
+            if acquires && let Some(observed) = view.observed.take() {
+                observed[..=scope as usize].iter().for_each(|clock| view.clock.join(clock));
+                view.observed = (scope != Scope::Device).then_some(observed);
+            }
+            if releases {
+                // A narrow fence after a wide one must not withdraw what the wide one released.
+                let scope = view.fenced.as_ref().map_or(scope, |earlier| earlier.scope.max(scope));
+                view.fenced = Some(Rc::new(Fenced { clock: view.clock.clone(), time: this.time, scope }));
+            }
+        });
+        self.time += 1;
+    }
+
+    /// A release fence that covers only these agents' times.
+    pub(crate) fn fence_agents(&mut self, mask: Mask, agents: &[Agent]) {
+        self.edit(mask, |this, view| {
+            let (mut clock, time) =
+                view.fenced.as_ref().map(|earlier| (earlier.clock.clone(), earlier.time)).unwrap_or_default();
+            agents.iter().for_each(|&agent| {
+                clock.known.raise(this.cluster, agent, view.clock.known.get(this.cluster, agent))
+            });
+            view.fenced = Some(Rc::new(Fenced { clock, time, scope: Scope::Cluster }));
+        });
+    }
+
+    pub(crate) fn fence_proxy(&mut self, mask: Mask, shared: bool, global: bool) {
+        self.edit(mask, |this, view| {
+            let mut fenced = view.clock.known.clone();
+            this.add_own(view.lanes, this.time, &mut fenced);
+            if shared {
+                view.clock.fenced_shared.join(&fenced);
+            }
+            if global {
+                view.clock.fenced_global.join(&fenced);
+            }
+        });
+        self.time += 1;
+    }
+
+    /// The synchronisation of a strong read of `addresses` by these lanes.
+    pub(crate) fn read(
+        &mut self,
+        mask: Mask,
+        addresses: impl Iterator<Item = u64>,
+        ordering: Ordering,
+        from: &Publications,
+    ) {
+        let mut seen: [Option<Clock>; 3] = Default::default();
+        for publication in addresses.filter_map(|address| from.0.get(&address)) {
+            let distance = self.distance(publication.cluster, publication.thread);
+            if distance <= publication.scope.min(ordering.scope) {
+                seen[distance as usize].get_or_insert_default().join(&publication.clock);
+            }
+        }
+        for (clock, scope) in seen.iter().zip([Scope::Block, Scope::Cluster, Scope::Device]) {
+            match clock {
+                Some(clock) if ordering.acquires => self.acquire(mask, clock),
+                Some(clock) => self.observe(mask, clock, scope),
+                None => {}
+            }
+        }
+    }
+
+    /// The synchronisation of a strong write. One that also reads carries on what its location held.
+    pub(crate) fn write(
+        &mut self,
+        mask: Mask,
+        addresses: impl Iterator<Item = u64>,
+        ordering: Ordering,
+        also_reads: bool,
+        to: &mut Publications,
+    ) {
+        let mut clock = Clock::default();
+        let scope = if ordering.releases && self.is_enabled {
+            self.release(mask, &mut clock);
+            Some(ordering.scope)
+        } else {
+            self.release_fenced(mask, &mut clock).map(|scope| scope.min(ordering.scope))
+        };
+        let Some(scope) = scope else {
+            addresses.filter(|_| !also_reads).for_each(|address| drop(to.0.remove(&address)));
+            return;
+        };
+        for address in addresses {
+            let mut clock = clock.clone();
+            let earlier = to.0.get(&address).filter(|earlier| {
+                also_reads && self.distance(earlier.cluster, earlier.thread) <= earlier.scope
+            });
+            if let Some(earlier) = earlier {
+                clock.join(&earlier.clock);
+            }
+            to.0.insert(
+                address,
+                Publication { clock, scope, cluster: self.cluster, thread: self.block_threads.start },
+            );
+        }
+    }
+}
+
+/// The standpoint from which an access is checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Observer<'a> {
+    knowledge: &'a Knowledge,
+    pub clock: &'a Clock,
+    /// The lanes whose own past is in program order before the access.
+    own_lanes: Mask,
+}
+
+impl Observer<'_> {
+    /// The lanes of a stamp that are not ordered before the observer.
+    #[inline]
+    pub(crate) fn unordered(&self, stamp: &Stamp) -> Mask {
+        let unknown = stamp.later_than(&self.clock.known);
+        let own = self.knowledge;
+        if unknown == 0 || stamp.cluster != own.cluster {
+            unknown
+        } else if stamp.agent == own.first_agent {
+            unknown & !self.own_lanes
+        } else if stamp.agent == own.first_agent + WARP_SIZE as Agent {
+            0
+        } else if Some(stamp.agent) == own.copy_agent {
+            let has_waited = |&lane: &usize| own.copies_done[lane] >= stamp.time;
+            lanes(unknown & self.own_lanes).filter(has_waited).fold(unknown, |rest, lane| rest & !(1 << lane))
+        } else {
+            unknown
+        }
+    }
+
+    pub(crate) fn distance(&self, stamp: &Stamp) -> Scope {
+        self.knowledge.distance(stamp.cluster, stamp.thread)
+    }
+}

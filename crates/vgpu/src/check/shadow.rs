@@ -1,0 +1,340 @@
+//! For each byte, its last write and the reads since.
+//!
+//! Memory is shadowed in 128-byte lines. A line's cells each cover 16 bytes until a narrower access splits them,
+//! so that vectorised kernels pay for few cells and byte-wise ones are still checked exactly.
+
+use std::ops::Range;
+
+use super::{Agent, Observer, Time, clock::Times};
+use crate::program::{
+    op::{Pc, Scope},
+    registers::{Mask, first_lane, lanes},
+};
+
+pub(crate) const LINE_BYTES: usize = 128;
+const WIDEST_CELL_LOG2: u32 = 4;
+
+/// The path by which an access reaches memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Class {
+    #[default]
+    Ordinary,
+    /// `cp.async`, which is asynchronous but in the generic proxy.
+    Copy,
+    /// `st.async` and `red.async`, likewise.
+    RemoteStore,
+    BulkLoad,
+    BulkStore,
+    Wgmma,
+    /// Not an access: the bytes hold an mbarrier.
+    Mbarrier,
+}
+
+impl Class {
+    fn is_async_proxy(self) -> bool {
+        matches!(self, Self::BulkLoad | Self::BulkStore | Self::Wgmma)
+    }
+}
+
+/// The record of an access. Bit `n` of `lanes` stands for agent `agent + n` and thread `thread + n`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    /// 0 if there has been no access.
+    pub time: Time,
+    pub agent: Agent,
+    pub cluster: u32,
+    pub lanes: Mask,
+    pub pc: Pc,
+    /// An index in the cluster, with each block padded to whole warps.
+    pub thread: u16,
+    pub class: Class,
+    /// `None` for a weak access.
+    pub scope: Option<Scope>,
+}
+
+impl Stamp {
+    /// The lanes that `times` has not reached.
+    #[inline]
+    pub(crate) fn later_than(&self, times: &Times) -> Mask {
+        let times = times.of_cluster(self.cluster);
+        let is_later =
+            |&lane: &usize| times.get(self.agent as usize + lane).is_none_or(|&time| time < self.time);
+        lanes(self.lanes).filter(is_later).fold(0, |mask, lane| mask | 1 << lane)
+    }
+
+    pub(crate) fn first_thread(&self) -> u16 {
+        self.thread + first_lane(self.lanes) as u16
+    }
+
+    fn is_by_agents_of(&self, other: &Self) -> bool {
+        (self.agent, self.cluster, self.scope) == (other.agent, other.cluster, other.scope)
+    }
+}
+
+/// An access that is about to happen.
+pub(crate) struct Probe<'a> {
+    pub stamp: Stamp,
+    pub observer: Observer<'a>,
+    pub is_write: bool,
+    /// Whether a write leaves the bytes as they are.
+    pub changes_nothing: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ConflictKind {
+    WithWrite,
+    WithRead,
+    /// With a write of the same value by another thread.
+    SameValue,
+    /// Ordered after a write, but in another proxy and with no fence.
+    Unfenced,
+    Unwritten,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Conflict {
+    pub kind: ConflictKind,
+    pub earlier: Stamp,
+    /// Within the line.
+    pub offset: usize,
+}
+
+impl Conflict {
+    /// Whether other compilers rely on this pattern.
+    pub(crate) fn is_tolerated(&self, later: Class) -> bool {
+        self.kind == ConflictKind::SameValue
+            || (self.kind, self.earlier.class, later) == (ConflictKind::Unfenced, Class::Copy, Class::Wgmma)
+    }
+}
+
+/// Where a line's cells are. The default is a line that has none yet.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Line {
+    first_cell: u32,
+    cell_bytes_log2: u32,
+}
+
+/// An index into `Shadow::readers`; 0 ends a list.
+type Link = u32;
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    write: Stamp,
+    readers: Link,
+    reader_count: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Reader {
+    stamp: Stamp,
+    next: Link,
+}
+
+pub(crate) struct Shadow {
+    /// Entry 0 of each is unused, so that 0 can mean none.
+    cells: Vec<Cell>,
+    readers: Vec<Reader>,
+    free_readers: Link,
+    is_shared: bool,
+}
+
+impl Shadow {
+    pub(crate) fn shared() -> Self {
+        Self {
+            cells: vec![Cell::default()],
+            readers: vec![Reader::default()],
+            free_readers: 0,
+            is_shared: true,
+        }
+    }
+
+    /// Bytes that no cell has a write for may have been written before the launch, so the caller checks those.
+    pub(crate) fn global() -> Self {
+        Self { is_shared: false, ..Self::shared() }
+    }
+
+    /// How many mutually unordered reading warps a cell remembers. In shared memory that is every warp of two blocks.
+    fn reader_limit(&self) -> u32 {
+        if self.is_shared { 64 } else { 8 }
+    }
+
+    /// Checks and records an access to `bytes` of a line. It fails with a conflict that ends the launch at once.
+    #[inline]
+    pub(crate) fn access(
+        &mut self,
+        line: &mut Line,
+        bytes: Range<usize>,
+        probe: &Probe<'_>,
+    ) -> Result<Option<Conflict>, Conflict> {
+        let mut tolerated = None;
+        for (index, offset) in self.cells_of(line, bytes) {
+            if let Some((kind, earlier)) = self.check_against_write(&self.cells[index], probe) {
+                let conflict = Conflict { kind, earlier, offset };
+                if kind != ConflictKind::Unwritten && !conflict.is_tolerated(probe.stamp.class) {
+                    return Err(conflict);
+                }
+                tolerated = tolerated.or(Some(conflict));
+            }
+            if probe.is_write {
+                self.record_write(index, probe).map_err(|earlier| Conflict {
+                    kind: ConflictKind::WithRead,
+                    earlier,
+                    offset,
+                })?;
+            } else {
+                self.record_read(index, probe);
+            }
+        }
+        Ok(tolerated)
+    }
+
+    /// Makes the bytes unwritten again.
+    pub(crate) fn forget(&mut self, line: &mut Line, bytes: Range<usize>) {
+        self.cells_of(line, bytes).for_each(|(index, _)| self.cells[index].write = Stamp::default());
+    }
+
+    /// The cells that cover exactly these bytes, each with its offset in the line.
+    #[inline]
+    fn cells_of(
+        &mut self,
+        line: &mut Line,
+        bytes: Range<usize>,
+    ) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let needed_log2 = (bytes.start | bytes.end).trailing_zeros();
+        if line.first_cell == 0 || needed_log2 < line.cell_bytes_log2 {
+            self.split(line, needed_log2.min(WIDEST_CELL_LOG2));
+        }
+        let (first, shift) = (line.first_cell as usize, line.cell_bytes_log2);
+        (bytes.start >> shift..bytes.end >> shift).map(move |cell| (first + cell, cell << shift))
+    }
+
+    #[inline(never)]
+    fn split(&mut self, line: &mut Line, cell_bytes_log2: u32) {
+        let old = std::mem::replace(line, Line { first_cell: self.cells.len() as u32, cell_bytes_log2 });
+        if old.first_cell == 0 {
+            return self.cells.resize(self.cells.len() + (LINE_BYTES >> cell_bytes_log2), Cell::default());
+        }
+        for offset in (0..LINE_BYTES).step_by(1 << cell_bytes_log2) {
+            let whole = self.cells[old.first_cell as usize + (offset >> old.cell_bytes_log2)];
+            let stamps: Vec<Stamp> = self.readers_of(&whole).collect();
+            self.cells.push(Cell { write: whole.write, ..Cell::default() });
+            stamps.into_iter().rev().for_each(|stamp| self.push_reader(self.cells.len() - 1, stamp));
+        }
+    }
+
+    fn readers_of(&self, cell: &Cell) -> impl Iterator<Item = Stamp> {
+        let links = std::iter::successors(Some(cell.readers), |&link| Some(self.readers[link as usize].next));
+        links.take_while(|&link| link != 0).map(|link| self.readers[link as usize].stamp)
+    }
+
+    #[inline]
+    fn check_against_write(&self, cell: &Cell, probe: &Probe<'_>) -> Option<(ConflictKind, Stamp)> {
+        let (write, observer) = (&cell.write, &probe.observer);
+        if write.time == 0 {
+            return (self.is_shared && !probe.is_write).then_some((ConflictKind::Unwritten, *write));
+        }
+        if write.class == Class::Mbarrier && probe.stamp.class != Class::Mbarrier {
+            return Some((ConflictKind::WithWrite, *write));
+        }
+        if observer.unordered(write) != 0 {
+            return self.judge_unordered_write(cell, probe).map(|kind| (kind, *write));
+        }
+        let fenced =
+            if self.is_shared { &observer.clock.fenced_shared } else { &observer.clock.fenced_global };
+        let changes_proxy = probe.stamp.class.is_async_proxy() && !write.class.is_async_proxy();
+        (changes_proxy && write.later_than(fenced) != 0).then_some((ConflictKind::Unfenced, *write))
+    }
+
+    #[inline(never)]
+    fn judge_unordered_write(&self, cell: &Cell, probe: &Probe<'_>) -> Option<ConflictKind> {
+        let write = &cell.write;
+        // A strong read that saw a strong write orders that write before whatever follows the read.
+        let has_seen = |read: Stamp| read.scope.is_some() && probe.observer.unordered(&read) != read.lanes;
+        if are_morally_strong(write, probe) || (write.scope.is_some() && self.readers_of(cell).any(has_seen))
+        {
+            return None;
+        }
+        let is_store = |stamp: &Stamp| matches!(stamp.class, Class::Ordinary | Class::Copy);
+        let is_other_thread =
+            (write.cluster, write.first_thread()) != (probe.stamp.cluster, probe.stamp.first_thread());
+        let is_duplicate =
+            probe.changes_nothing && is_store(write) && is_store(&probe.stamp) && is_other_thread;
+        Some(if is_duplicate { ConflictKind::SameValue } else { ConflictKind::WithWrite })
+    }
+
+    #[inline]
+    fn record_write(&mut self, index: usize, probe: &Probe<'_>) -> Result<(), Stamp> {
+        let cell = &mut self.cells[index];
+        cell.write = probe.stamp;
+        while cell.readers != 0 {
+            let reader = &mut self.readers[cell.readers as usize];
+            let lanes = probe.observer.unordered(&reader.stamp);
+            if lanes != 0 && !are_morally_strong(&reader.stamp, probe) {
+                return Err(Stamp { lanes, ..reader.stamp });
+            }
+            (cell.readers, reader.next, self.free_readers) = (reader.next, self.free_readers, cell.readers);
+        }
+        cell.reader_count = 0;
+        Ok(())
+    }
+
+    #[inline]
+    fn record_read(&mut self, index: usize, probe: &Probe<'_>) {
+        let (cell, stamp) = (&self.cells[index], &probe.stamp);
+        let latest = &mut self.readers[cell.readers as usize].stamp;
+        if cell.readers != 0 && latest.is_by_agents_of(stamp) {
+            if latest.lanes & !stamp.lanes == 0 {
+                return *latest = *stamp;
+            }
+            if (latest.time, latest.pc) == (stamp.time, stamp.pc) {
+                return latest.lanes |= stamp.lanes;
+            }
+        }
+        if cell.reader_count == 2 * self.reader_limit() {
+            self.compact(index, probe);
+        }
+        self.push_reader(index, *stamp);
+    }
+
+    #[inline]
+    fn push_reader(&mut self, index: usize, stamp: Stamp) {
+        if self.free_readers == 0 {
+            self.free_readers = self.readers.len() as Link;
+            self.readers.push(Reader::default());
+        }
+        let (cell, link) = (&mut self.cells[index], self.free_readers);
+        self.free_readers =
+            std::mem::replace(&mut self.readers[link as usize], Reader { stamp, next: cell.readers }).next;
+        (cell.readers, cell.reader_count) = (link, cell.reader_count + 1);
+    }
+
+    /// Drops the reads that a later one stands for, and then the oldest past the limit.
+    #[inline(never)]
+    fn compact(&mut self, index: usize, probe: &Probe<'_>) {
+        let mut kept: Vec<Stamp> = Vec::new();
+        for mut stamp in self.readers_of(&self.cells[index]) {
+            if probe.stamp.scope.is_none() {
+                stamp.lanes = probe.observer.unordered(&stamp);
+            }
+            stamp.lanes = kept
+                .iter()
+                .filter(|newer| newer.is_by_agents_of(&stamp))
+                .fold(stamp.lanes, |rest, newer| rest & !newer.lanes);
+            if stamp.lanes != 0 && kept.len() < self.reader_limit() as usize {
+                kept.push(stamp);
+            }
+        }
+        let cell = &mut self.cells[index];
+        while cell.readers != 0 {
+            let reader = &mut self.readers[cell.readers as usize];
+            (cell.readers, reader.next, self.free_readers) = (reader.next, self.free_readers, cell.readers);
+        }
+        cell.reader_count = 0;
+        kept.into_iter().rev().for_each(|stamp| self.push_reader(index, stamp));
+    }
+}
+
+/// Whether both are atomic, each in a scope that holds the other's thread. Such accesses never race.
+fn are_morally_strong(earlier: &Stamp, probe: &Probe<'_>) -> bool {
+    earlier.scope.min(probe.stamp.scope) >= Some(probe.observer.distance(earlier))
+}

@@ -1,0 +1,372 @@
+//! Assembles one kernel: gives its names places, inlines its calls and links its branches.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    Context, Result, control,
+    frame::{Frame, Symbol},
+    statement::Statement,
+};
+use crate::{
+    Parameter, PtxErrorKind,
+    program::{
+        Instruction, Origin, Program, Region, RegisterUse, SharedLayout, Special,
+        address::{AddressSpace, RESERVED_SHARED_BYTES},
+        flow,
+        op::{CollectiveKind, Op, Pc},
+        registers::{Pred, Reg},
+    },
+    syntax::{
+        Type,
+        ast::{self, Function, Scope, Storage, Variable},
+        limits,
+    },
+};
+
+/// What a register holds before it is written: a NaN as f32 and as either 16-bit type.
+const POISON: u32 = 0x7fef_7fef;
+/// The unmapped bytes after a static shared variable, so that an overrun is caught. One row of banks shifts none.
+const SHARED_GAP: u64 = 128;
+/// Gaps stop here, well within what a matrix descriptor can address.
+const SHARED_GAPS_END: u64 = 16 << 10;
+const LONGEST_QUOTE: usize = 120;
+
+pub(super) struct Builder<'a> {
+    pub context: &'a Context<'a>,
+    program: Program,
+    constants: FxHashMap<(u64, bool), Reg>,
+    specials: FxHashMap<Special, Reg>,
+    /// Rows of dead temporaries, by how many rows each spans.
+    free_rows: FxHashMap<u32, Vec<u32>>,
+    shared: FxHashMap<(&'a str, u32), u32>,
+    shared_end: u64,
+    /// The functions being inlined, outermost first.
+    callers: Vec<&'a str>,
+    /// How many more instructions the module may have.
+    budget: usize,
+}
+
+/// A step of a function's body that the builder has to finish.
+pub(super) enum Link<'a> {
+    Done(Op),
+    /// A branch whose targets are still positions in the body.
+    Branch(Op),
+    Return,
+    Call {
+        callee: &'a Function<'a>,
+        parameters: FxHashMap<&'a str, Symbol>,
+    },
+}
+
+fn too_large(line: u32, what: &str, limit: impl std::fmt::Display) -> crate::PtxError {
+    PtxErrorKind::TooLarge.at(line, format!("{what} go past the limit of {limit}"))
+}
+
+/// An instruction's text on one line, without the middle of a long one.
+fn quote(text: &str) -> Box<str> {
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if text.len() <= LONGEST_QUOTE {
+        return text.into();
+    }
+    let (head, tail) = (
+        text.floor_char_boundary(LONGEST_QUOTE * 2 / 3),
+        text.ceil_char_boundary(text.len() - LONGEST_QUOTE / 3),
+    );
+    format!("{} … {}", &text[..head], &text[tail..]).into()
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn build(
+        context: &'a Context<'a>,
+        kernel: &'a Function<'a>,
+        budget: &mut usize,
+    ) -> Result<Program> {
+        let program = Program {
+            name: kernel.name.into(),
+            parameters: Vec::new(),
+            attributes: kernel.attributes,
+            instructions: Vec::new(),
+            origins: Vec::new(),
+            files: context.files.clone(),
+            initial_words: vec![POISON; Reg::SINK_ROWS as usize],
+            predicates: Pred::RESERVED,
+            specials: Vec::new(),
+            shared: SharedLayout::default(),
+            locals: Vec::new(),
+            local_bytes: 0,
+        };
+        let mut builder = Self {
+            context,
+            program,
+            constants: FxHashMap::default(),
+            specials: FxHashMap::default(),
+            free_rows: FxHashMap::default(),
+            shared: FxHashMap::default(),
+            shared_end: RESERVED_SHARED_BYTES.into(),
+            callers: Vec::new(),
+            budget: *budget,
+        };
+        let parameters = builder.kernel_parameters(kernel)?;
+        builder.function(kernel, parameters)?;
+        builder.push(
+            Pred::TRUE,
+            Op::Exit,
+            Vec::new(),
+            Origin { line: kernel.line, text: "the end of the kernel".into(), source: None },
+        );
+        *budget = builder.budget;
+        Ok(builder.finish())
+    }
+
+    fn kernel_parameters(&mut self, kernel: &'a Function<'a>) -> Result<FxHashMap<&'a str, Symbol>> {
+        let (mut symbols, mut end) = (FxHashMap::default(), 0u64);
+        for Variable { name, line, storage, alignment, bytes, .. } in &kernel.parameters {
+            let (Storage::Parameter, &Some(bytes)) = (storage, bytes) else {
+                return Err(
+                    PtxErrorKind::Malformed.at(*line, format!("`{name}` is not a `.param` of known size"))
+                );
+            };
+            let address = end.next_multiple_of(*alignment);
+            end = address.saturating_add(bytes);
+            if end > limits::PARAMETER_BYTES {
+                return Err(too_large(*line, "the bytes of parameters", limits::PARAMETER_BYTES));
+            }
+            symbols.insert(*name, Symbol::Memory { space: AddressSpace::Parameter, address, bytes });
+            self.program.parameters.push(Parameter {
+                name: (*name).to_owned(),
+                offset: address as u32,
+                bytes: bytes as u32,
+            });
+        }
+        Ok(symbols)
+    }
+
+    fn function(&mut self, function: &'a Function<'a>, parameters: FxHashMap<&'a str, Symbol>) -> Result<()> {
+        let Some(body) = &function.body else { return Ok(()) };
+        self.spend(1 + body.instructions.len() + body.labels.len() + body.variables.len(), function.line)?;
+        self.callers.push(function.name);
+        let mut frame = Frame::new(body, parameters)?;
+        let (mut pcs, mut branches) = (Vec::new(), Vec::new());
+        for (position, source) in body.instructions.iter().enumerate() {
+            pcs.push(self.next_pc());
+            if self.statement(&mut frame, source)? {
+                branches.push(pcs[position]);
+            }
+            for symbol in frame.expire(position) {
+                if let Symbol::Register { slot, ty } = symbol {
+                    self.free_rows.entry(ty.bits().div_ceil(32)).or_default().push(slot);
+                }
+            }
+            if self.program.initial_words.len().max(self.program.predicates as usize) > limits::REGISTERS {
+                return Err(too_large(source.line, "the registers and constants", limits::REGISTERS));
+            }
+        }
+        pcs.push(self.next_pc());
+        for pc in branches {
+            match &mut self.program.instructions[pc as usize].op {
+                Op::BranchIndexed { targets, .. } => {
+                    targets.iter_mut().for_each(|target| *target = pcs[*target as usize])
+                }
+                Op::Branch(target) => *target = pcs[*target as usize],
+                _ => {}
+            }
+        }
+        self.callers.pop();
+        Ok(())
+    }
+
+    /// Emits one instruction, and says whether it is a branch that awaits linking.
+    fn statement(&mut self, frame: &mut Frame<'a>, source: &'a ast::Instruction<'a>) -> Result<bool> {
+        let end = frame.body.instructions.len() as Pc;
+        let mut statement = Statement::new(self, frame, source);
+        let guard = statement.guard()?;
+        let link = control::link(&mut statement)?;
+        let uses = statement.finish()?;
+        let origin = Origin { line: source.line, text: quote(source.text), source: source.source };
+        let (op, is_branch) = match link {
+            Link::Done(op) => (op, false),
+            Link::Branch(op) => (op, true),
+            Link::Return if self.callers.len() == 1 => (Op::Exit, false),
+            Link::Return => (Op::Branch(end), true),
+            Link::Call { callee, parameters } => {
+                if self.callers.contains(&callee.name) {
+                    return Err(PtxErrorKind::Unsupported.at(
+                        source.line,
+                        format!("the recursive call of `{}` is not modelled", callee.name),
+                    ));
+                }
+                if self.callers.len() > limits::NESTING {
+                    return Err(too_large(source.line, "the nested calls", limits::NESTING));
+                }
+                let skip = self.next_pc() as usize;
+                self.push(Pred { is_negated: !guard.is_negated, ..guard }, Op::Nothing, uses, origin);
+                self.function(callee, parameters)?;
+                self.program.instructions[skip].op = Op::Branch(self.next_pc());
+                return Ok(false);
+            }
+        };
+        self.push(guard, op, uses, origin);
+        Ok(is_branch)
+    }
+
+    /// Counts against the module's limit, which keeps inlining from growing without bound.
+    pub(super) fn spend(&mut self, count: usize, line: u32) -> Result<()> {
+        let left = self.budget.checked_sub(count);
+        self.budget =
+            left.ok_or_else(|| too_large(line, "the statements, with calls inlined,", limits::INSTRUCTIONS))?;
+        Ok(())
+    }
+
+    fn next_pc(&self) -> Pc {
+        self.program.instructions.len() as Pc
+    }
+
+    fn push(&mut self, guard: Pred, op: Op, uses: Vec<RegisterUse>, origin: Origin) {
+        self.program.instructions.push(Instruction {
+            guard,
+            op,
+            rank: 0,
+            is_target: false,
+            matrix_registers: uses.into(),
+        });
+        self.program.origins.push(origin);
+    }
+
+    fn finish(mut self) -> Program {
+        let is_wgmma = |op: &Op| matches!(op, Op::Collective(collective) if matches!(collective.kind, CollectiveKind::Wgmma(_)));
+        let mut matrix_rows = FxHashSet::default();
+        for instruction in &self.program.instructions {
+            if let Op::Collective(collective) = &instruction.op
+                && let CollectiveKind::Wgmma(wgmma) = &collective.kind
+            {
+                matrix_rows.extend(wgmma.d.iter().chain(wgmma.a_registers()).map(|reg| reg.row));
+            }
+        }
+        for Instruction { op, matrix_registers, .. } in &mut self.program.instructions {
+            *matrix_registers = matrix_registers
+                .iter()
+                .copied()
+                .filter(|used| matrix_rows.contains(&used.row) && !is_wgmma(op))
+                .collect();
+        }
+        flow::analyse(&mut self.program.instructions);
+        self.program.shared.dynamic_start = self.shared_end.next_multiple_of(1024) as u32;
+        self.program
+    }
+
+    fn new_rows(&mut self, words: &[u32]) -> u32 {
+        self.program.initial_words.extend(words);
+        (self.program.initial_words.len() - words.len()) as u32
+    }
+
+    pub(super) fn constant(&mut self, bits: u64, is_wide: bool) -> Reg {
+        let bits = if is_wide { bits } else { bits & u64::from(u32::MAX) };
+        if let Some(&reg) = self.constants.get(&(bits, is_wide)) {
+            return reg;
+        }
+        let reg =
+            Reg { row: self.new_rows(&[bits as u32, (bits >> 32) as u32][..=usize::from(is_wide)]), is_wide };
+        self.constants.insert((bits, is_wide), reg);
+        reg
+    }
+
+    pub(super) fn special(&mut self, special: Special, is_wide: bool) -> Reg {
+        if !self.specials.contains_key(&special) {
+            let reg = Reg { row: self.new_rows(&[0, 0]), is_wide: false };
+            self.specials.insert(special, reg);
+            self.program.specials.push((reg, special));
+        }
+        Reg { is_wide, ..self.specials[&special] }
+    }
+
+    /// What a name stands for in a scope. A variable gets its place when it is first mentioned.
+    pub(super) fn resolve(
+        &mut self,
+        frame: &mut Frame<'a>,
+        scope: Scope,
+        name: &'a str,
+    ) -> Result<Option<Symbol>> {
+        if let Some(key) = frame.find(scope, name) {
+            if !frame.placed.contains_key(&key) {
+                let symbol = self.place(frame.variable(key))?;
+                frame.placed.insert(key, symbol);
+            }
+            return Ok(Some(frame.placed[&key]));
+        }
+        if let Some(&symbol) = frame.parameters.get(name) {
+            return Ok(Some(symbol));
+        }
+        let variables = self.context.variables;
+        match variables.shared.get(name) {
+            Some(variable) => self.place(variable).map(Some),
+            None => Ok(variables.addresses.get(name).map(|&address| Symbol::Memory {
+                space: AddressSpace::Global,
+                address,
+                bytes: 0,
+            })),
+        }
+    }
+
+    fn place(&mut self, variable: &'a Variable<'a>) -> Result<Symbol> {
+        let Variable { name, line, ty, .. } = *variable;
+        match (variable.storage, variable.bytes) {
+            (Storage::Register, _) if ty == Type::Pred => {
+                self.program.predicates += 1;
+                Ok(Symbol::Register { slot: self.program.predicates - 1, ty })
+            }
+            (Storage::Register, _) => {
+                let rows = ty.bits().div_ceil(32);
+                let reused = self.free_rows.get_mut(&rows).and_then(Vec::pop);
+                Ok(Symbol::Register {
+                    slot: reused.unwrap_or_else(|| self.new_rows(&[POISON; 4][..rows as usize])),
+                    ty,
+                })
+            }
+            (Storage::Shared, None) => {
+                self.program.shared.dynamic_name.get_or_insert_with(|| name.to_owned());
+                Ok(Symbol::DynamicShared)
+            }
+            (Storage::Shared, Some(bytes)) => self.place_shared(variable, bytes).map(Symbol::StaticShared),
+            // The parameters of a call live in local memory, where the inlined callee finds them.
+            (Storage::Local | Storage::Parameter, Some(bytes)) => {
+                let address = u64::from(self.program.local_bytes).next_multiple_of(variable.alignment);
+                if address.saturating_add(bytes) > limits::LOCAL_BYTES {
+                    return Err(too_large(line, "the bytes of local memory", limits::LOCAL_BYTES));
+                }
+                self.program.local_bytes = (address + bytes) as u32;
+                self.program
+                    .locals
+                    .push(Region { name: name.to_owned(), range: address as u32..self.program.local_bytes });
+                Ok(Symbol::Memory { space: AddressSpace::Local, address, bytes })
+            }
+            _ => Err(PtxErrorKind::Unsupported
+                .at(line, format!("a variable such as `{name}` is not modelled inside a function"))),
+        }
+    }
+
+    fn place_shared(&mut self, variable: &'a Variable<'a>, bytes: u64) -> Result<u32> {
+        if let Some(&offset) = self.shared.get(&(variable.name, variable.line)) {
+            return Ok(offset);
+        }
+        let layout = &mut self.program.shared;
+        let total = u64::from(layout.static_bytes).next_multiple_of(variable.alignment).saturating_add(bytes);
+        if total > limits::STATIC_SHARED_BYTES {
+            return Err(too_large(
+                variable.line,
+                &format!("{total} bytes of static shared memory"),
+                limits::STATIC_SHARED_BYTES,
+            ));
+        }
+        layout.static_bytes = total as u32;
+        let offset = self.shared_end.next_multiple_of(variable.alignment);
+        self.shared_end = offset + bytes;
+        layout
+            .variables
+            .push(Region { name: variable.name.to_owned(), range: offset as u32..self.shared_end as u32 });
+        if self.shared_end - total < SHARED_GAPS_END {
+            self.shared_end += SHARED_GAP;
+        }
+        self.shared.insert((variable.name, variable.line), offset as u32);
+        Ok(offset as u32)
+    }
+}

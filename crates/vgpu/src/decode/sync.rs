@@ -1,0 +1,193 @@
+//! Fences, barriers, mbarriers, and exchanges within a warp.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use super::{Result, Statement, memory};
+use crate::{
+    program::{
+        op::{
+            Barrier, BarrierReduction, Collective, CollectiveKind, Exchange, ExchangeKind, Fence, Mbarrier,
+            MbarrierAction, Op, Ordering,
+        },
+        registers::{Pred, Reg},
+    },
+    syntax::Type,
+};
+
+const WORD: Type = Type::B(32);
+
+/// An instruction at which diverged lanes may meet from different places, if its name is the same there.
+fn meeting(s: &Statement<'_, '_>, members: Option<Reg>, kind: CollectiveKind) -> Op {
+    Op::Collective(Box::new(Collective { members, class: Some(FxBuildHasher.hash_one(s.mnemonic())), kind }))
+}
+
+pub(super) fn fence(s: &mut Statement<'_, '_>) -> Result<Op> {
+    if s.has("proxy") {
+        let proxy = s.expect(&["async", "async::generic", "alias", "tensormap::generic"])?;
+        if proxy != "alias" {
+            s.require_sm(90)?;
+        }
+        // No memory has two addresses here, and tensor maps are read afresh by each copy.
+        if !proxy.starts_with("async") {
+            s.skip_rest();
+            return Ok(Op::Nothing);
+        }
+        s.ignore(|name| matches!(name, "acquire" | "release" | "cluster"));
+        let only_shared = s.take(|name| name.contains("shared::").then_some(())).is_some();
+        return Ok(Op::Fence(Fence::AsyncProxy { shared: !s.has("global"), global: !only_shared }));
+    }
+    s.ignore(|name| name.starts_with("sync_restrict::"));
+    let ordering = match memory::ordering(s)? {
+        Some(ordering) => ordering,
+        None => Ordering {
+            acquires: true,
+            releases: true,
+            scope: memory::scope(s)?.ok_or_else(|| s.malformed("needs a scope"))?,
+        },
+    };
+    Ok(Op::Fence(if s.has("mbarrier_init") { Fence::MbarrierInit } else { Fence::Memory(ordering) }))
+}
+
+pub(super) fn barrier(s: &mut Statement<'_, '_>) -> Result<Op> {
+    s.ignore(|name| matches!(name, "cta" | "aligned"));
+    if s.has("warp") && s.has("sync") {
+        let members = s.source(WORD)?;
+        return Ok(meeting(s, Some(members), CollectiveKind::WarpBarrier));
+    }
+    if s.has("cluster") {
+        s.require_sm(90)?;
+        let kind = match (s.expect(&["arrive", "wait"])?, s.one_of(&["relaxed", "release", "acquire"])) {
+            ("arrive", semantics) => CollectiveKind::ClusterArrive { releases: semantics != Some("relaxed") },
+            _ => CollectiveKind::ClusterWait,
+        };
+        return Ok(meeting(s, None, kind));
+    }
+    let action = s.expect(&["sync", "arrive", "red"])?;
+    let result = match action {
+        "red" => Some(match (s.expect(&["popc", "and", "or"])?, s.expect(&["u32", "pred"])?) {
+            ("popc", _) => BarrierReduction::Count(s.result(WORD)?),
+            ("and", _) => BarrierReduction::All(s.result_pred()?),
+            _ => BarrierReduction::Any(s.result_pred()?),
+        }),
+        _ => None,
+    };
+    let id = s.source(WORD)?;
+    let has_count = action == "arrive" || s.remaining() > usize::from(result.is_some());
+    let threads = if has_count { Some(s.source(WORD)?) } else { None };
+    let reduction = result.map(|result| s.condition().map(|condition| (condition, result))).transpose()?;
+    Ok(meeting(
+        s,
+        None,
+        CollectiveKind::Barrier(Barrier { id, threads, waits: action != "arrive", reduction }),
+    ))
+}
+
+pub(super) fn mbarrier(s: &mut Statement<'_, '_>) -> Result<Op> {
+    let name = s.expect(&[
+        "init",
+        "inval",
+        "arrive",
+        "arrive_drop",
+        "test_wait",
+        "try_wait",
+        "expect_tx",
+        "complete_tx",
+    ])?;
+    let is_ordered = s.one_of(&["relaxed", "release", "acquire"]) != Some("relaxed");
+    let (_, space, _) = (memory::scope(s)?, s.space()?, s.expect(&["b64"])?);
+    if s.mnemonic().contains("_tx") || name == "try_wait" {
+        s.require_sm(90)?;
+    }
+    let (address, action) = match name {
+        "init" => (s.address(space)?, MbarrierAction::Init { count: s.source(WORD)? }),
+        "inval" => (s.address(space)?, MbarrierAction::Invalidate),
+        "expect_tx" => (s.address(space)?, MbarrierAction::ExpectBytes(s.source(WORD)?)),
+        "complete_tx" => (s.address(space)?, MbarrierAction::CompleteBytes(s.source(WORD)?)),
+        "arrive" | "arrive_drop" => {
+            s.has("noComplete");
+            let (state, address) = (s.result(Type::B(64))?, s.address(space)?);
+            let expected_bytes = if s.has("expect_tx") { s.source(WORD)? } else { s.constant(0) };
+            let count = s.optional_word()?.unwrap_or_else(|| s.constant(1));
+            (
+                address,
+                MbarrierAction::Arrive {
+                    state,
+                    count,
+                    expected_bytes,
+                    drops: name != "arrive",
+                    releases: is_ordered,
+                },
+            )
+        }
+        _ => {
+            let (result, address) = (s.result_pred()?, s.address(space)?);
+            let phase_type = if s.has("parity") { WORD } else { Type::B(64) };
+            let (phase, _time_limit) = (s.source(phase_type)?, s.optional_word()?);
+            (address, MbarrierAction::Test { result, phase, acquires: is_ordered, blocks: false })
+        }
+    };
+    Ok(Op::Mbarrier(Box::new(Mbarrier { address, action })))
+}
+
+fn warp_reduction(s: &mut Statement<'_, '_>) -> Result<fn(u32, u32) -> u32> {
+    let ty = s.ty(|ty| ty.is_integer() && ty.bits() == 32)?;
+    Ok(match (s.expect(&["add", "min", "max", "and", "or", "xor"])?, ty.is_signed()) {
+        ("add", _) => u32::wrapping_add,
+        ("min", false) => u32::min,
+        ("max", false) => u32::max,
+        ("min", true) => |a, b| (a as i32).min(b as i32) as u32,
+        ("max", true) => |a, b| (a as i32).max(b as i32) as u32,
+        ("and", _) => |a, b| a & b,
+        ("or", _) => |a, b| a | b,
+        _ => |a, b| a ^ b,
+    })
+}
+
+pub(super) fn exchange(s: &mut Statement<'_, '_>) -> Result<Op> {
+    s.expect(&["sync"])?;
+    let (mut result, mut flag) = s.result_names()?;
+    let (mut sources, mut condition) = ([s.constant(0); 3], Pred::FALSE);
+    let kind = match s.opcode() {
+        "shfl" => {
+            sources = s.expect(&["b32"]).and_then(|_| s.sources(WORD))?;
+            match s.expect(&["up", "down", "bfly", "idx"])? {
+                "up" => ExchangeKind::ShuffleUp,
+                "down" => ExchangeKind::ShuffleDown,
+                "bfly" => ExchangeKind::ShuffleButterfly,
+                _ => ExchangeKind::ShuffleIndexed,
+            }
+        }
+        "vote" => {
+            condition = s.condition()?;
+            if s.expect(&["pred", "b32"])? == "pred" {
+                (result, flag) = (flag, result);
+            }
+            match s.expect(&["all", "any", "uni", "ballot"])? {
+                "all" => ExchangeKind::VoteAll,
+                "any" => ExchangeKind::VoteAny,
+                "uni" => ExchangeKind::VoteUniform,
+                _ => ExchangeKind::Ballot,
+            }
+        }
+        "match" => {
+            sources[0] = s.ty(|ty| matches!(ty, Type::B(32 | 64))).and_then(|ty| s.source(ty))?;
+            if s.expect(&["any", "all"])? == "any" { ExchangeKind::MatchAny } else { ExchangeKind::MatchAll }
+        }
+        "redux" => {
+            sources[0] = s.source(WORD)?;
+            ExchangeKind::Reduce(warp_reduction(s)?)
+        }
+        _ => s.require_sm(90).map(|()| ExchangeKind::Elect)?,
+    };
+    let exchange = Exchange {
+        kind,
+        sources,
+        condition,
+        result: s.register(result, WORD, true)?,
+        flag: s.predicate(flag)?,
+    };
+    let members = s.source(WORD)?;
+    Ok(meeting(s, Some(members), CollectiveKind::Exchange(exchange)))
+}

@@ -1,0 +1,84 @@
+//! A module's global and constant variables.
+
+use rustc_hash::FxHashMap;
+
+use super::{Result, statement::literal_bits};
+use crate::{
+    Error, PtxErrorKind, Space,
+    host::{heap::Heap, range_set::RangeSet},
+    syntax::{
+        ast::{Module, Operand, Storage, Variable},
+        limits,
+    },
+};
+
+#[derive(Default)]
+pub(super) struct Variables<'a> {
+    pub addresses: FxHashMap<&'a str, u64>,
+    /// Each kernel places these itself.
+    pub shared: FxHashMap<&'a str, &'a Variable<'a>>,
+}
+
+impl<'a> Variables<'a> {
+    pub(super) fn allocate(&mut self, module: &'a Module<'a>, heap: &mut Heap) -> Result<(), Error> {
+        let (mut total, mut constant) = (0u64, 0);
+        for variable in &module.variables {
+            let Variable { name, line, storage, alignment, .. } = *variable;
+            if self.addresses.contains_key(name) || self.shared.contains_key(name) {
+                return Err(PtxErrorKind::Malformed.at(line, format!("`{name}` is declared twice")).into());
+            }
+            if storage == Storage::Shared {
+                self.shared.insert(name, variable);
+                continue;
+            }
+            let bytes = variable.bytes.ok_or_else(|| {
+                PtxErrorKind::Unsupported.at(line, format!("`{name}` has no size; linking is not modelled"))
+            })?;
+            // The bookkeeping counts too, which bounds the number of variables.
+            total = total.saturating_add(bytes.max(4096));
+            constant += if storage == Storage::Constant { bytes.min(total) } else { 0 };
+            if total > limits::VARIABLE_BYTES || constant > limits::CONSTANT_BYTES {
+                let (all, constants) = (limits::VARIABLE_BYTES, limits::CONSTANT_BYTES);
+                let message = format!(
+                    "`{name}` takes the module past {all} bytes of variables or {constants} of constants"
+                );
+                return Err(PtxErrorKind::TooLarge.at(line, message).into());
+            }
+            let space = if storage == Storage::Constant { Space::Constant } else { Space::Global };
+            let buffer = heap.allocate(name, space, bytes, alignment)?;
+            buffer.initialised = RangeSet::of(0..bytes);
+            self.addresses.insert(name, buffer.base);
+        }
+        for variable in module.variables.iter().filter(|variable| !variable.initialiser.is_empty()) {
+            let size = (variable.ty.bytes() as usize).min(16);
+            let elements = heap.buffer_mut(self.addresses[variable.name]).data.chunks_mut(size);
+            for (element, value) in elements.zip(&variable.initialiser) {
+                element.copy_from_slice(
+                    &u128::from(self.initial_bits(variable, value)?).to_le_bytes()[..element.len()],
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn initial_bits(&self, variable: &Variable<'_>, value: &Operand<'_>) -> Result<u64> {
+        let bits = match *value {
+            Operand::Name(name) => self.addresses.get(name).copied(),
+            Operand::Offset(name, offset) => {
+                self.addresses.get(name).map(|address| address.wrapping_add_signed(offset))
+            }
+            _ => literal_bits(value, variable.ty),
+        };
+        let message = || {
+            format!(
+                "an initial value of `{}` is neither a number of its type nor a variable's address",
+                variable.name
+            )
+        };
+        bits.ok_or_else(|| PtxErrorKind::Unsupported.at(variable.line, message()))
+    }
+
+    pub(super) fn free(&self, heap: &mut Heap) {
+        self.addresses.values().for_each(|&address| heap.free(address));
+    }
+}

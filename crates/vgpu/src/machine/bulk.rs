@@ -1,0 +1,284 @@
+//! Bulk copies: runs of bytes, and the boxes of tensors that TMA moves.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{
+    Result,
+    access::{Actor, Place},
+    cluster::Visit,
+    step::Step,
+};
+use crate::{
+    ElementType, OutOfRangeFill, Swizzle, TensorMap,
+    check::{Agent, Class},
+    numeric::{Format, Rounding},
+    program::{
+        address::{Address, AddressSpace, RANK_SHIFT},
+        op::{BulkCopy, BulkDirection, BulkOperand, Reduction, Scope},
+        registers::{Reg, WARP_SIZE, lanes},
+    },
+    syntax::Type,
+};
+
+const CHUNK_BYTES: usize = 16;
+const BOX_ALIGNMENT: usize = 128;
+const MAP_ALIGNMENT: usize = 64;
+/// Repeated over an element, this is a NaN of every floating type.
+const NAN_FILL: [u8; 2] = 0x7ff7_u16.to_le_bytes();
+
+/// The far side of a copy, as runs of bytes.
+struct Plan {
+    /// The size of the box in shared memory.
+    bytes: usize,
+    /// Where each run lies in the unswizzled box, and its address. What no run covers is out of range.
+    runs: Vec<(Range<usize>, u64)>,
+    space: AddressSpace,
+    map: Option<TensorMap>,
+}
+
+impl Plan {
+    fn of_box(map: TensorMap, coordinates: &[i64]) -> Self {
+        let (element, rank) = (i64::from(map.element.bytes()), coordinates.len());
+        let row_bytes = map.box_dims[0] as usize * element as usize;
+        let counts: SmallVec<[u32; 4]> =
+            (1..rank).map(|mode| map.box_dims[mode].div_ceil(map.element_strides[mode])).collect();
+        let rows = counts.iter().map(|&count| count as usize).product::<usize>();
+        let inside =
+            coordinates[0].max(0)..(coordinates[0] + i64::from(map.box_dims[0])).min(map.dims[0] as i64);
+        let row_address = |mut row: usize| {
+            (1..rank).try_fold(map.address.wrapping_add_signed(inside.start * element), |address, mode| {
+                let count = counts[mode - 1] as usize;
+                let coordinate =
+                    coordinates[mode] + (row % count) as i64 * i64::from(map.element_strides[mode]);
+                row /= count;
+                let coordinate =
+                    u64::try_from(coordinate).ok().filter(|&coordinate| coordinate < map.dims[mode])?;
+                Some(address.wrapping_add(coordinate.wrapping_mul(map.strides_bytes[mode - 1])))
+            })
+        };
+        let offset =
+            |row: usize, column: i64| row * row_bytes + ((column - coordinates[0]) * element) as usize;
+        // A box too large for shared memory is refused before its runs are needed.
+        let listed = if inside.is_empty() || rows * row_bytes > 1 << RANK_SHIFT { 0 } else { rows };
+        let runs = (0..listed)
+            .filter_map(|row| Some((offset(row, inside.start)..offset(row, inside.end), row_address(row)?)))
+            .collect();
+        Self { bytes: rows * row_bytes, runs, space: AddressSpace::Global, map: Some(map) }
+    }
+
+    fn swizzle(&self) -> Swizzle {
+        self.map.as_ref().map_or(Swizzle::None, |map| map.swizzle)
+    }
+
+    fn alignment(&self) -> usize {
+        if self.map.is_some() { BOX_ALIGNMENT } else { CHUNK_BYTES }
+    }
+}
+
+fn arithmetic_type(element: ElementType) -> Type {
+    match element {
+        ElementType::U8 | ElementType::U16 | ElementType::U32 | ElementType::U64 => {
+            Type::U(8 * element.bytes())
+        }
+        ElementType::I32 | ElementType::I64 => Type::S(8 * element.bytes()),
+        ElementType::F16 => Type::F16,
+        ElementType::Bf16 => Type::Bf16,
+        ElementType::F32 | ElementType::Tf32 => Type::F32,
+        ElementType::F64 => Type::F64,
+    }
+}
+
+fn round_to_tf32(data: &mut [u8]) {
+    for word in data.as_chunks_mut().0 {
+        let rounded = Format::TF32.encode(f32::from_le_bytes(*word).into(), Rounding::NearestEven);
+        *word = ((rounded as u32) << (32 - Format::TF32.bits())).to_le_bytes();
+    }
+}
+
+impl<'a> Step<'_, 'a> {
+    pub(super) fn bulk_copy(&mut self, copy: &BulkCopy, lane: usize) -> Result {
+        let plan = self.plan(copy, lane)?;
+        let shared = self.locate_shared_operand(copy.shared, plan.bytes, plan.alignment(), lane)?;
+        match copy.direction {
+            BulkDirection::Load { mbarrier, multicast } => {
+                self.bulk_load(&plan, shared, mbarrier, multicast, lane)
+            }
+            BulkDirection::Store { reduction } => self.bulk_store(&plan, shared.1, reduction, lane),
+        }
+    }
+
+    fn plan(&mut self, copy: &BulkCopy, lane: usize) -> Result<Plan> {
+        let (map, coordinates) = match copy.other {
+            BulkOperand::Tensor { map, ref coordinates } => (map, coordinates),
+            BulkOperand::Linear { address, bytes } => {
+                let bytes = self.warp.registers.words(bytes)[lane] as usize;
+                if !bytes.is_multiple_of(CHUNK_BYTES) {
+                    return Err(self
+                        .illegal(lane, format!("a bulk copy of {bytes} bytes, which is not a multiple of 16"))
+                        .into());
+                }
+                self.locate_operand(address, bytes, CHUNK_BYTES, lane)?;
+                return Ok(Plan {
+                    bytes,
+                    runs: vec![(0..bytes, self.addresses(address)[lane])],
+                    space: address.space,
+                    map: None,
+                });
+            }
+        };
+        let (place, mut encoded) =
+            (self.locate_operand(map, TensorMap::BYTES, MAP_ALIGNMENT, lane)?, [0; TensorMap::BYTES]);
+        self.read(place, &mut encoded, &self.actor(lane, None))?;
+        let map = TensorMap::decode(&encoded).map_err(|reason| self.illegal(lane, reason))?;
+        let coordinates: SmallVec<[i64; 5]> =
+            coordinates.iter().map(|&reg| i64::from(self.warp.registers.words(reg)[lane] as i32)).collect();
+        let complaint = if coordinates.len() != map.dims.len() {
+            format!(
+                "the instruction has {} coordinates, and the tensor map rank {}",
+                coordinates.len(),
+                map.dims.len()
+            )
+        } else if coordinates[0] * i64::from(map.element.bytes()) % CHUNK_BYTES as i64 != 0 {
+            format!("the innermost coordinate {} is not at a multiple of 16 bytes", coordinates[0])
+        } else if matches!(copy.direction, BulkDirection::Store { .. })
+            && coordinates.iter().any(|&coordinate| coordinate < 0)
+        {
+            format!("a tensor store starts at the negative coordinates {coordinates:?}")
+        } else {
+            return Ok(Plan::of_box(map, &coordinates));
+        };
+        Err(self.illegal(lane, complaint).into())
+    }
+
+    /// The chunk that lies at this unswizzled offset of a block's shared memory.
+    #[inline]
+    fn locate_chunk(&mut self, rank: usize, offset: u32, swizzle: Swizzle, lane: usize) -> Result<Place<'a>> {
+        let address = (rank as u32) << RANK_SHIFT | swizzle.apply(offset);
+        self.locate(AddressSpace::SharedCluster, address.into(), CHUNK_BYTES, CHUNK_BYTES, lane)
+    }
+
+    fn bulk_load(
+        &mut self,
+        plan: &Plan,
+        (rank, offset): (usize, u32),
+        mbarrier: Address,
+        multicast: Option<Reg>,
+        lane: usize,
+    ) -> Result {
+        let (mbarrier_rank, mbarrier_offset) = self.locate_mbarrier(mbarrier, lane)?;
+        let blocks = self.cluster.blocks.len();
+        let mut ranks: SmallVec<[usize; 4]> =
+            match multicast.map(|mask| self.warp.registers.words(mask)[lane] & 0xffff) {
+                Some(mask) if mask != 0 && mask >> blocks == 0 => lanes(mask).collect(),
+                Some(mask) => {
+                    return Err(self
+                        .illegal(
+                            lane,
+                            format!("the multicast mask {mask:#x} does not pick from a cluster of {blocks}"),
+                        )
+                        .into());
+                }
+                None if mbarrier_rank == rank => smallvec![rank],
+                None => {
+                    return Err(self
+                        .illegal(lane, "the mbarrier is not in the block that receives the data")
+                        .into());
+                }
+            };
+        // The source counts as read once the issuer's own block has its copy.
+        ranks.sort_by_key(|&rank| rank != self.warp.rank);
+        let mut data = None;
+        for rank in ranks {
+            let actor = self.start_tracked_copy(
+                Class::BulkLoad,
+                (rank, mbarrier_offset),
+                offset,
+                plan.bytes as u32,
+                lane,
+            )?;
+            let data = match &data {
+                Some(data) => data,
+                None => data.insert(self.fetch(plan, &actor)?),
+            };
+            for (chunk, offset) in
+                data.as_chunks::<CHUNK_BYTES>().0.iter().zip((offset..).step_by(CHUNK_BYTES))
+            {
+                let place = self.locate_chunk(rank, offset, plan.swizzle(), lane)?;
+                self.write(place, chunk, &actor)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the far side of a load into an unswizzled box.
+    fn fetch(&mut self, plan: &Plan, actor: &Actor) -> Result<Vec<u8>> {
+        let fills_nan = plan.map.as_ref().is_some_and(|map| map.fill == OutOfRangeFill::Nan);
+        let mut data = if fills_nan { NAN_FILL.repeat(plan.bytes / 2) } else { vec![0; plan.bytes] };
+        for (run, address) in &plan.runs {
+            let place = self.locate(plan.space, *address, run.len(), 1, actor.lane())?;
+            self.read(place, &mut data[run.clone()], actor)?;
+            if plan.space == AddressSpace::Global {
+                self.counters().bulk_load_bytes += run.len() as u64;
+            }
+        }
+        if plan.map.as_ref().is_some_and(|map| map.element == ElementType::Tf32) {
+            round_to_tf32(&mut data);
+        }
+        Ok(data)
+    }
+
+    fn bulk_store(
+        &mut self,
+        plan: &Plan,
+        offset: u32,
+        reduction: Option<(Reduction, Option<Type>)>,
+        lane: usize,
+    ) -> Result {
+        let (rank, tick) = (self.warp.rank, self.start_copy("bulk store", plan.bytes as u64));
+        let stores = &mut self.warp.bulk_stores;
+        let agent =
+            *stores.agent.get_or_insert_with(|| self.cluster.new_agents(2 * WARP_SIZE)) + lane as Agent;
+        stores.issuers |= 1 << lane;
+        (stores.reads.open.time, stores.reads.open.tick) = (stores.reads.open.time + 1, tick);
+        let time = stores.reads.open.time;
+        let reader = self.proxy_actor(lane, Class::BulkStore, agent, time);
+        let mut writer = self.proxy_actor(lane, Class::BulkStore, agent + WARP_SIZE as Agent, time);
+        self.visit(rank, Visit { stamp: reader.stamp, offset, cluster_phase: None }, lane)?;
+
+        let mut update = None;
+        if let Some((reduction, ty)) = reduction {
+            let ty = ty.or(plan.map.as_ref().map(|map| arithmetic_type(map.element)));
+            let found = ty.and_then(|ty| Some((reduction.on(ty, true)?, ty.bytes() as usize)));
+            update =
+                Some(found.ok_or_else(|| {
+                    self.illegal(lane, "the reduction does not apply to this element type")
+                })?);
+            writer.stamp.scope = Some(Scope::Device);
+        }
+        // Only what lies inside the tensor is read, so the rest of the box need not be written.
+        for (run, address) in &plan.runs {
+            let mut data = vec![0; run.len()];
+            for (chunk, offset) in
+                data.chunks_mut(CHUNK_BYTES).zip((offset + run.start as u32..).step_by(CHUNK_BYTES))
+            {
+                let place = self.locate_chunk(rank, offset, plan.swizzle(), lane)?;
+                self.read(place, chunk, &reader)?;
+            }
+            let place = self.locate(plan.space, *address, run.len(), 1, lane)?;
+            if let Some((update, size)) = &update {
+                let mut old = vec![0; run.len()];
+                self.read(place, &mut old, &writer)?;
+                let bits =
+                    |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+                for (new, old) in data.chunks_exact_mut(*size).zip(old.chunks(*size)) {
+                    new.copy_from_slice(&update(bits(old), bits(new), 0).to_le_bytes()[..*size]);
+                }
+            }
+            self.write(place, &data, &writer)?;
+            self.counters().bulk_store_bytes += run.len() as u64;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,239 @@
+//! The arithmetic of tensor cores, and `mma.sync`.
+//!
+//! Every product of narrow operands is exact in f32. The products of one instruction are summed in f32 in order of k,
+//! and that sum is added to the accumulator, so the result is the same on any host. Integer sums are exact that way too.
+
+use std::{array, sync::LazyLock};
+
+use super::step::Step;
+use crate::{
+    numeric::{Format, Rounding},
+    program::{
+        op::{MatrixShape, Mma},
+        registers::{ALL_LANES, Lanes, Reg, Registers, WARP_SIZE},
+    },
+    syntax::Type,
+};
+
+/// The rows that one warp computes.
+pub(super) const ROWS: usize = 16;
+pub(super) const MAX_K: usize = 64;
+
+/// A warp's rows of A, column by column, so that the product vectorises down a column.
+pub(super) type Panel = [[f32; ROWS]; MAX_K];
+
+/// B's values: element (k, n) is at `k * k_stride + n * n_stride`.
+#[derive(Clone, Copy)]
+pub(super) struct Strided<'a> {
+    pub values: &'a [f32],
+    pub k_stride: usize,
+    pub n_stride: usize,
+}
+
+fn table(format: Format) -> [f32; 256] {
+    array::from_fn(|bits| format.decode(bits as u64) as f32)
+}
+
+fn f16_to_f32(bits: u32) -> f32 {
+    // As in `Format::decode`, one multiplication rebiases normal and subnormal numbers alike.
+    let magnitude = f32::from_bits((bits & 0x7fff) << 13) * f32::from_bits((254 - 15) << 23);
+    let special = if bits & 0x7c00 == 0x7c00 { 0x7f80_0000 } else { 0 };
+    f32::from_bits(magnitude.to_bits() | special | (bits & 0x8000) << 16)
+}
+
+/// Unpacks words into their elements, lowest first.
+pub(super) fn unpack(ty: Type, words: &[u32], values: &mut [f32]) {
+    static E4M3: LazyLock<[f32; 256]> = LazyLock::new(|| table(Format::E4M3));
+    static E5M2: LazyLock<[f32; 256]> = LazyLock::new(|| table(Format::E5M2));
+    fn each<const N: usize>(words: &[u32], values: &mut [f32], element: impl Fn(u32) -> f32) {
+        for (&word, values) in words.iter().zip(values.as_chunks_mut::<N>().0) {
+            *values = array::from_fn(|index| element(word >> (index * 32 / N)));
+        }
+    }
+    match ty {
+        Type::F16 => each::<2>(words, values, f16_to_f32),
+        Type::Bf16 => each::<2>(words, values, |bits| f32::from_bits(bits << 16)),
+        // Tensor cores drop the low bits of a tf32 operand without rounding.
+        Type::Tf32 => each::<1>(words, values, |bits| f32::from_bits(bits & !0x1fff)),
+        Type::E4m3 | Type::E5m2 => {
+            let table = if ty == Type::E4m3 { &*E4M3 } else { &*E5M2 };
+            each::<4>(words, values, |bits| table[bits as u8 as usize]);
+        }
+        Type::S(8) => each::<4>(words, values, |bits| (bits as i8).into()),
+        Type::U(8) => each::<4>(words, values, |bits| (bits as u8).into()),
+        Type::S(_) => each::<8>(words, values, |bits| ((bits << 4) as i8 >> 4).into()),
+        _ => each::<8>(words, values, |bits| (bits as u8 & 0xf).into()),
+    }
+}
+
+/// Unpacks a register of a fragment. Its lanes hold 8 rows, each spread over 4 lanes; returns the length of a row.
+fn unpack_register(registers: &Registers, reg: Reg, ty: Type, values: &mut [f32; 8 * WARP_SIZE]) -> usize {
+    unpack(ty, registers.words(reg), values);
+    4 * 32 / ty.bits() as usize
+}
+
+/// A from its fragment, whose registers go down the rows first and then along k.
+pub(super) fn panel_from_registers(
+    registers: &Registers,
+    fragment: &[Reg],
+    ty: Type,
+    rows: usize,
+    panel: &mut Panel,
+) {
+    let (mut values, halves) = ([0.0; 8 * WARP_SIZE], rows / 8);
+    for (index, &reg) in fragment.iter().enumerate() {
+        let length = unpack_register(registers, reg, ty, &mut values);
+        for (k, column) in panel[index / halves * length..][..length].iter_mut().enumerate() {
+            column.as_chunks_mut::<8>().0[index % halves] = array::from_fn(|row| values[row * length + k]);
+        }
+    }
+}
+
+/// Eight columns of A·B, from column `first`.
+fn product(a: &[[f32; ROWS]], b: Strided<'_>, first: usize) -> [[f32; ROWS]; 8] {
+    let mut columns = [[0.0; ROWS]; 8];
+    // Two columns at a time fill the vector registers of any host.
+    for (pair, n) in columns.as_chunks_mut::<2>().0.iter_mut().zip((first..).step_by(2)) {
+        let (mut left, mut right) = ([0.0; ROWS], [0.0; ROWS]);
+        for (k, a) in a.iter().enumerate() {
+            let at = k * b.k_stride + n * b.n_stride;
+            let (b_left, b_right) = (b.values[at], b.values[at + b.n_stride]);
+            left = array::from_fn(|row| left[row] + a[row] * b_left);
+            right = array::from_fn(|row| right[row] + a[row] * b_right);
+        }
+        *pair = [left, right];
+    }
+    columns
+}
+
+/// D = A·B + C on a warp's accumulator fragments; with `c` absent, D = A·B.
+///
+/// For each 8 columns, lane `4g + t` holds columns `2t` and `2t + 1` of row `g`, and then of row `g + 8`.
+pub(super) fn multiply(
+    registers: &mut Registers,
+    shape: &MatrixShape,
+    a: &Panel,
+    b: Strided<'_>,
+    c: Option<&[Reg]>,
+    d: &[Reg],
+) {
+    let per_block = shape.m.min(ROWS) / 4;
+    for block in 0..shape.n / 8 {
+        let columns = product(&a[..shape.k], b, 8 * block);
+        // All of C is read before any of D is written, since they may share registers in any order.
+        let mut results = [[0; WARP_SIZE]; 4];
+        for (index, result) in results[..per_block].iter_mut().enumerate() {
+            let sums: Lanes<f32> =
+                array::from_fn(|lane| columns[2 * (lane % 4) + index % 2][lane / 4 + 8 * (index / 2 % 2)]);
+            let element = block * per_block + index;
+            let old = match (c, shape.c) {
+                (None, _) => [0; WARP_SIZE],
+                (Some(c), Type::F16) => registers
+                    .words(c[element / 2])
+                    .map(|word| f16_to_f32(word >> (16 * (element % 2))).to_bits()),
+                (Some(c), _) => *registers.words(c[element]),
+            };
+            *result = accumulate(shape, &old, &sums);
+        }
+        if shape.d == Type::F16 {
+            let half =
+                |bits: u32| Format::F16.encode(f32::from_bits(bits).into(), Rounding::NearestEven) as u32;
+            for (&reg, [low, high]) in d[2 * block..].iter().zip(results.as_chunks().0) {
+                registers.set_words(
+                    reg,
+                    ALL_LANES,
+                    &array::from_fn(|lane| half(high[lane]) << 16 | half(low[lane])),
+                );
+            }
+        } else {
+            d[block * per_block..][..per_block]
+                .iter()
+                .zip(&results)
+                .for_each(|(&reg, result)| registers.set_words(reg, ALL_LANES, result));
+        }
+    }
+}
+
+#[inline]
+fn accumulate(shape: &MatrixShape, old: &Lanes<u32>, sums: &Lanes<f32>) -> Lanes<u32> {
+    match shape.d {
+        Type::S(_) if shape.saturates => {
+            array::from_fn(|lane| (old[lane] as i32).saturating_add(sums[lane] as i32) as u32)
+        }
+        Type::S(_) => array::from_fn(|lane| old[lane].wrapping_add_signed(sums[lane] as i32)),
+        _ => array::from_fn(|lane| {
+            let sum = f32::from_bits(old[lane]) + sums[lane];
+            if sum.is_nan() { Format::F32.nan() as u32 } else { sum.to_bits() }
+        }),
+    }
+}
+
+/// f64 tensor cores are a chain of fused multiply-adds.
+fn multiply_f64(registers: &mut Registers, Mma { shape, a, b, c, d }: &Mma) {
+    let load = |fragment: &[Reg]| {
+        fragment.iter().map(|&reg| registers.values(reg).map(f64::from_bits)).collect::<Vec<_>>()
+    };
+    let (a, b, c, halves) = (load(a), load(b), load(c), shape.m / 8);
+    for (index, &reg) in d.iter().enumerate() {
+        let element = |lane: usize| {
+            let (row, column) = (lane / 4, 2 * (lane % 4) + index % 2);
+            let step = |sum, k: usize| {
+                f64::mul_add(
+                    a[k / 4 * halves + index / 2][4 * row + k % 4],
+                    b[k / 4][4 * column + k % 4],
+                    sum,
+                )
+            };
+            (0..shape.k).fold(c[index][lane], step).to_bits()
+        };
+        registers.set_values(reg, ALL_LANES, &array::from_fn(element));
+    }
+}
+
+impl Step<'_, '_> {
+    pub(super) fn mma(&mut self, mma: &Mma) {
+        let (shape, registers) = (&mma.shape, &mut self.warp.registers);
+        if shape.a == Type::F64 {
+            multiply_f64(registers, mma);
+        } else {
+            let Scratch { panel, values, .. } = &mut *self.worker.scratch;
+            panel_from_registers(registers, &mma.a, shape.a, shape.m, panel);
+            let mut unpacked = [0.0; 8 * WARP_SIZE];
+            for (index, &reg) in mma.b.iter().enumerate() {
+                let length = unpack_register(registers, reg, shape.b, &mut unpacked);
+                for (k, row) in
+                    values.as_chunks_mut::<8>().0[index * length..][..length].iter_mut().enumerate()
+                {
+                    *row = array::from_fn(|n| unpacked[n * length + k]);
+                }
+            }
+            multiply(
+                registers,
+                shape,
+                panel,
+                Strided { values, k_stride: 8, n_stride: 1 },
+                Some(&mma.c),
+                &mma.d,
+            );
+        }
+        self.warp.activity = Some("mma");
+        self.count_multiplication(shape);
+    }
+
+    pub(super) fn count_multiplication(&mut self, shape: &MatrixShape) {
+        self.counters().tensor_core_instructions += 1;
+        self.counters().tensor_core_flops += (2 * shape.m * shape.n * shape.k) as u64;
+    }
+}
+
+/// Room for the operands of the largest instruction, which each worker keeps.
+pub(super) struct Scratch {
+    pub panel: Panel,
+    pub values: [f32; 256 * 32],
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { panel: [[0.0; ROWS]; MAX_K], values: [0.0; 256 * 32] }
+    }
+}

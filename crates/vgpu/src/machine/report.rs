@@ -1,0 +1,295 @@
+//! Words for what went wrong.
+
+use super::{Launch, Result, access::Actor, step::Step};
+use crate::{
+    Checks, Fault, FaultKind, MemoryLocation, Site, Space,
+    check::{Class, Conflict, ConflictKind, Stamp},
+    host::heap::{Buffer, Collision},
+    program::{
+        Region,
+        address::{AddressSpace, SHARED_OFFSET_MASK},
+        op::Pc,
+    },
+};
+
+/// Describes an address by the region that holds it, or else by the nearest.
+fn locate_among(space: Space, address: u32, regions: impl Iterator<Item = Region>) -> MemoryLocation {
+    let distance = |region: &Region| {
+        region
+            .range
+            .start
+            .saturating_sub(address)
+            .max((address.saturating_add(1)).saturating_sub(region.range.end))
+    };
+    match regions.min_by_key(distance) {
+        Some(Region { name, range }) => {
+            MemoryLocation::near(space, address.into(), &name, range.start.into()..range.end.into())
+        }
+        None => MemoryLocation::bare(space, address.into()),
+    }
+}
+
+/// What an access did, in the present or the past tense.
+fn action(class: Class, is_write: bool, is_past: bool) -> String {
+    let verb = [["reads", "read"], ["writes", "wrote"]][usize::from(is_write)][usize::from(is_past)];
+    match class {
+        Class::Ordinary => format!("{verb} it"),
+        Class::Copy => format!("{verb} it with `cp.async`"),
+        Class::RemoteStore => format!("{verb} it with an asynchronous store"),
+        Class::BulkLoad => format!("{verb} it with a bulk load"),
+        Class::BulkStore => format!("{verb} it with a bulk store"),
+        Class::Wgmma => format!("{verb} it with `wgmma`"),
+        Class::Mbarrier => {
+            format!("{} an mbarrier there", if is_past { "initialised" } else { "initialises" })
+        }
+    }
+}
+
+/// What orders a later access after one of this class.
+pub(super) fn remedy(earlier: Class) -> &'static str {
+    match earlier {
+        Class::Ordinary => "put a barrier, or a release and an acquire, between them",
+        Class::Copy => {
+            "commit the copy and wait for its group; other threads also need a barrier after that wait"
+        }
+        Class::BulkLoad | Class::RemoteStore => {
+            "wait on the copy's mbarrier, which must expect all of its bytes"
+        }
+        Class::BulkStore => {
+            "commit the store and wait for its group; other threads also need a barrier after that wait"
+        }
+        Class::Wgmma => "commit the `wgmma` and wait for its group before its operands are released",
+        Class::Mbarrier => "keep data clear of the mbarrier, or execute `mbarrier.inval` first",
+    }
+}
+
+impl Launch<'_> {
+    pub(super) fn site(&self, cluster: u32, thread: u16, pc: Pc, action: impl Into<String>) -> Site {
+        let origin = &self.program.origins[pc as usize];
+        Site {
+            thread: Some(self.grid.thread_id(cluster, thread)),
+            action: action.into(),
+            ptx_line: Some(origin.line),
+            instruction: Some(origin.text.to_string()),
+            source: self.program.source_line(pc),
+        }
+    }
+
+    pub(super) fn stamp_site(&self, stamp: &Stamp, action: impl Into<String>) -> Site {
+        self.site(stamp.cluster, stamp.first_thread(), stamp.pc, action)
+    }
+
+    pub(super) fn locate_shared(&self, address: u32) -> MemoryLocation {
+        let layout = &self.program.shared;
+        let range = layout.dynamic_start..layout.dynamic_start + self.grid.dynamic_shared_bytes;
+        let dynamic = layout.dynamic_name.clone().map(|name| Region { name, range });
+        let location = locate_among(
+            Space::Shared,
+            address & SHARED_OFFSET_MASK,
+            layout.variables.iter().cloned().chain(dynamic),
+        );
+        MemoryLocation { address: address.into(), ..location }
+    }
+
+    pub(super) fn locate_local(&self, offset: u32) -> MemoryLocation {
+        locate_among(Space::Local, offset, self.program.locals.iter().cloned())
+    }
+
+    fn locate(&self, space: AddressSpace, address: u64) -> MemoryLocation {
+        match space {
+            AddressSpace::Generic | AddressSpace::Global => self.heap.locate(address),
+            AddressSpace::Shared | AddressSpace::SharedCluster => self.locate_shared(address as u32),
+            AddressSpace::Local => self.locate_local(address as u32),
+            AddressSpace::Parameter => {
+                let regions = self
+                    .program
+                    .parameters
+                    .iter()
+                    .map(|p| Region { name: p.name.clone(), range: p.offset..p.offset + p.bytes });
+                locate_among(Space::Parameter, address as u32, regions)
+            }
+        }
+    }
+}
+
+impl Step<'_, '_> {
+    /// A fault whose first party is a lane at the current instruction.
+    #[cold]
+    pub(super) fn fault(
+        &self,
+        kind: FaultKind,
+        lane: usize,
+        summary: impl Into<String>,
+        action: &str,
+    ) -> Box<Fault> {
+        Fault::new(kind, &self.launch.program.name, summary).by(self.launch.site(
+            self.cluster.id,
+            self.warp.thread(lane),
+            self.pc,
+            action,
+        ))
+    }
+
+    #[cold]
+    pub(super) fn illegal(&self, lane: usize, summary: impl Into<String>) -> Box<Fault> {
+        self.fault(FaultKind::IllegalInstruction, lane, summary, "executes it")
+    }
+
+    /// A fault in strict mode; otherwise a warning, once for each instruction.
+    pub(super) fn tolerate(&mut self, fault: impl FnOnce(&Self) -> Box<Fault>) -> Result {
+        if self.launch.options.checks == Checks::Strict {
+            return Err(fault(self).into());
+        }
+        if !self.worker.output.has_warned_at(self.pc) {
+            let warning = *fault(self);
+            self.worker.output.warnings.push((self.pc, warning));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn out_of_bounds(
+        &self,
+        space: AddressSpace,
+        address: u64,
+        bytes: usize,
+        lane: usize,
+    ) -> Box<Fault> {
+        let location = self.launch.locate(space, address);
+        let summary = format!(
+            "{bytes} bytes of {} memory lie outside every buffer and variable that the instruction can reach",
+            location.space
+        );
+        self.fault(FaultKind::OutOfBounds, lane, summary, "accesses them").at(location)
+    }
+
+    #[cold]
+    pub(super) fn misaligned(
+        &self,
+        space: AddressSpace,
+        address: u64,
+        alignment: usize,
+        lane: usize,
+    ) -> Box<Fault> {
+        let summary = format!("the address must be a multiple of {alignment}");
+        self.fault(FaultKind::Misaligned, lane, summary, "uses it").at(self.launch.locate(space, address))
+    }
+
+    #[cold]
+    pub(super) fn unwritten(&self, location: MemoryLocation, actor: &Actor) -> Box<Fault> {
+        let summary = format!("nothing has written this {} memory", location.space);
+        self.fault(FaultKind::Uninitialised, actor.lane(), summary, &action(actor.stamp.class, false, false))
+            .at(location)
+    }
+
+    #[cold]
+    pub(super) fn suspect_unwritten(
+        &mut self,
+        locate: impl FnOnce(&Launch<'_>) -> MemoryLocation,
+        actor: &Actor,
+    ) {
+        if self.worker.unwritten_read.is_none() {
+            self.worker.unwritten_read = Some(self.unwritten(locate(self.launch), actor));
+        }
+    }
+
+    /// Reports what the shadow of the line at `line` found.
+    #[cold]
+    pub(super) fn conflict(
+        &mut self,
+        conflict: Conflict,
+        space: Space,
+        line: u64,
+        actor: &Actor,
+        is_write: bool,
+    ) -> Result {
+        if conflict.kind == ConflictKind::Unwritten {
+            self.suspect_unwritten(
+                |launch| launch.locate_shared(line as u32 + conflict.offset as u32),
+                actor,
+            );
+            return Ok(());
+        }
+        let describe = |this: &Self| {
+            this.describe_conflict(conflict, space, line + conflict.offset as u64, actor, is_write)
+        };
+        if conflict.is_tolerated(actor.stamp.class) {
+            self.tolerate(describe)
+        } else {
+            Err(describe(self).into())
+        }
+    }
+
+    fn describe_conflict(
+        &self,
+        Conflict { kind, earlier, .. }: Conflict,
+        space: Space,
+        address: u64,
+        actor: &Actor,
+        is_write: bool,
+    ) -> Box<Fault> {
+        let location = if space == Space::Shared {
+            self.launch.locate_shared(address as u32)
+        } else {
+            self.launch.heap.locate(address)
+        };
+        let (later, was_write) = (if is_write { "write" } else { "read" }, kind != ConflictKind::WithRead);
+        let (fault_kind, summary, help) = match (kind, earlier.class) {
+            (ConflictKind::Unfenced, _) => (
+                FaultKind::MissingFence,
+                format!(
+                    "no proxy fence lies between a write of {space} memory and an asynchronous {later} of it"
+                ),
+                "execute `fence.proxy.async` after the write and before the asynchronous operation",
+            ),
+            (ConflictKind::SameValue, _) => (
+                FaultKind::Race,
+                format!("two threads store the same value to one word of {space} memory"),
+                "let one thread store it",
+            ),
+            (_, Class::Mbarrier) => (
+                FaultKind::Race,
+                format!("a {later} of data overlaps a live mbarrier"),
+                remedy(Class::Mbarrier),
+            ),
+            (_, class) => {
+                let earlier = if was_write { "write" } else { "read" };
+                let summary = match class {
+                    Class::Ordinary => {
+                        format!("nothing orders a {later} of {space} memory after another thread's {earlier}")
+                    }
+                    _ => format!(
+                        "nothing orders a {later} of {space} memory after the completion of an asynchronous {earlier}"
+                    ),
+                };
+                (FaultKind::Race, summary, remedy(class))
+            }
+        };
+        let fault =
+            self.fault(fault_kind, actor.lane(), summary, &action(actor.stamp.class, is_write, false));
+        fault
+            .at(location)
+            .by(self.launch.stamp_site(&earlier, action(earlier.class, was_write, true)))
+            .help(help)
+    }
+
+    #[cold]
+    pub(super) fn collision(
+        &self,
+        collision: &Collision<'_>,
+        buffer: &Buffer,
+        actor: &Actor,
+        is_write: bool,
+    ) -> Box<Fault> {
+        let help = if self.launch.prerequisites.follows(collision.operation) {
+            "execute `griddepcontrol.wait` before this access"
+        } else {
+            "record an event after that operation, and make this stream wait for it"
+        };
+        let summary = "nothing orders an access to global memory after an earlier launch or copy";
+        self.fault(FaultKind::Race, actor.lane(), summary, &action(actor.stamp.class, is_write, false))
+            .at(buffer.locate(buffer.base + collision.offset))
+            .by(collision.site())
+            .help(help)
+    }
+}

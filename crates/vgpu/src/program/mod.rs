@@ -1,0 +1,114 @@
+//! A decoded kernel, ready to execute.
+
+pub(crate) mod address;
+pub(crate) mod flow;
+pub(crate) mod op;
+pub(crate) mod reduction;
+pub(crate) mod registers;
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use self::{
+    op::{Op, Pc},
+    registers::{Pred, Reg},
+};
+use crate::{Parameter, SourceLine, syntax::ast::Attributes};
+
+pub(crate) struct Program {
+    pub name: Arc<str>,
+    pub parameters: Vec<Parameter>,
+    pub attributes: Attributes,
+    /// The last one is an `exit`, so that execution cannot run off the end.
+    pub instructions: Vec<Instruction>,
+    pub origins: Vec<Origin>,
+    pub files: Arc<BTreeMap<u32, String>>,
+    /// What each row of registers holds at the start: a constant, or poison.
+    pub initial_words: Vec<u32>,
+    pub predicates: u32,
+    pub specials: Vec<(Reg, Special)>,
+    pub shared: SharedLayout,
+    pub locals: Vec<Region>,
+    pub local_bytes: u32,
+}
+
+pub(crate) struct Instruction {
+    pub guard: Pred,
+    pub op: Op,
+    /// Its place in an order that puts both arms of a branch before their meeting point.
+    pub rank: u32,
+    /// Whether a branch leads here, so that diverged lanes may meet.
+    pub is_target: bool,
+    /// The registers that it shares with some `wgmma`.
+    pub matrix_registers: Box<[RegisterUse]>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RegisterUse {
+    pub row: u32,
+    pub is_write: bool,
+}
+
+/// Where an instruction came from.
+pub(crate) struct Origin {
+    pub line: u32,
+    pub text: Box<str>,
+    pub source: Option<(u32, u32)>,
+}
+
+/// A value that is fixed when a warp starts. An axis is 0, 1 or 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Special {
+    Thread(usize),
+    BlockExtent(usize),
+    Block(usize),
+    GridExtent(usize),
+    Cluster(usize),
+    ClusterCount(usize),
+    BlockInCluster(usize),
+    ClusterExtent(usize),
+    Rank,
+    ClusterBlocks,
+    Lane,
+    Warp,
+    WarpsPerSm,
+    Sm,
+    SmCount,
+    /// The lanes below, at and above the thread's own.
+    LaneMask {
+        below: bool,
+        own: bool,
+        above: bool,
+    },
+    DynamicSharedBytes,
+    TotalSharedBytes,
+    /// The address of this offset in the block's static shared memory.
+    StaticShared(u32),
+    /// The address of this offset in the block's dynamic shared memory.
+    DynamicShared(u32),
+}
+
+/// A named range of shared or local memory.
+#[derive(Clone, Debug)]
+pub(crate) struct Region {
+    pub name: String,
+    pub range: Range<u32>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SharedLayout {
+    pub variables: Vec<Region>,
+    /// What the variables take on hardware, without the gaps that lie between them here.
+    pub static_bytes: u32,
+    pub dynamic_start: u32,
+    pub dynamic_name: Option<String>,
+}
+
+impl Program {
+    pub(crate) fn source_line(&self, pc: Pc) -> Option<SourceLine> {
+        let (file, line) = self.origins[pc as usize].source?;
+        Some(SourceLine {
+            file: self.files.get(&file).cloned().unwrap_or_else(|| format!("file {file}")),
+            line,
+        })
+    }
+}

@@ -1,0 +1,324 @@
+//! Decoded instructions.
+
+use smallvec::SmallVec;
+
+use super::{
+    address::Address,
+    registers::{Mask, Pred, Reg, Registers},
+};
+use crate::syntax::Type;
+
+/// An instruction's index in its program.
+pub(crate) type Pc = u32;
+
+/// An instruction that only computes on registers, for the lanes of a mask.
+pub(crate) type Compute = Box<dyn Fn(&mut Registers, Mask) + Send + Sync>;
+
+/// The new contents of an atomic's location, from the old contents and two operands.
+pub(crate) type Update = Box<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>;
+
+pub(crate) type Regs = SmallVec<[Reg; 4]>;
+
+pub(crate) enum Op {
+    Compute(Compute),
+    /// A 32-bit `mov`, which ptxas may coalesce away and so is no hazard to a `wgmma`.
+    Move {
+        to: Reg,
+        from: Reg,
+    },
+    /// A hint with no effect on behaviour.
+    Nothing,
+    Branch(Pc),
+    BranchIndexed {
+        index: Reg,
+        targets: Vec<Pc>,
+    },
+    Exit,
+    Trap,
+    /// Gives other threads a turn at the next loop edge.
+    Sleep,
+    ReadClock(Reg),
+    /// `vprintf` and `__assertfail`, with the local addresses of their parameters.
+    Print {
+        parameters: [u32; 2],
+        result: Option<u32>,
+    },
+    AssertionFailed {
+        parameters: [u32; 3],
+    },
+    Load(Box<Transfer>),
+    Store(Box<Transfer>),
+    Atomic(Box<Atomic>),
+    Fence(Fence),
+    Collective(Box<Collective>),
+    Mbarrier(Box<Mbarrier>),
+    Copy(Box<AsyncCopy>),
+    /// `griddepcontrol.wait`
+    WaitForPrerequisites,
+    /// `griddepcontrol.launch_dependents`
+    LaunchDependents,
+}
+
+/// The threads that an operation synchronises with. `.sys` is the device, which shares memory with nothing that runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    Block,
+    Cluster,
+    Device,
+}
+
+/// The semantics of a strong access or a fence. With neither flag it is relaxed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ordering {
+    pub acquires: bool,
+    pub releases: bool,
+    pub scope: Scope,
+}
+
+pub(crate) struct Transfer {
+    pub address: Address,
+    pub element: Type,
+    pub registers: Regs,
+    /// `None` for a weak access.
+    pub ordering: Option<Ordering>,
+}
+
+pub(crate) struct Atomic {
+    pub address: Address,
+    pub element: Type,
+    /// Empty for a reduction.
+    pub results: Regs,
+    pub operands: Regs,
+    /// The value that `cas` stores.
+    pub second_operand: Reg,
+    pub update: Update,
+    pub ordering: Ordering,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Fence {
+    Memory(Ordering),
+    MbarrierInit,
+    AsyncProxy { shared: bool, global: bool },
+}
+
+/// An instruction that lanes of a warp execute together.
+pub(crate) struct Collective {
+    /// The lanes that take part; `None` is the whole warp.
+    pub members: Option<Reg>,
+    /// Diverged lanes may meet at different instructions of the same class. `None` if they must be at the same one.
+    pub class: Option<u64>,
+    pub kind: CollectiveKind,
+}
+
+pub(crate) enum CollectiveKind {
+    Exchange(Exchange),
+    WarpBarrier,
+    Barrier(Barrier),
+    ClusterArrive {
+        releases: bool,
+    },
+    ClusterWait,
+    /// `setmaxnreg`
+    SetRegisters(u32),
+    LoadMatrix(MatrixTransfer),
+    StoreMatrix(MatrixTransfer),
+    Mma(Mma),
+    Wgmma(Wgmma),
+    WgmmaFence,
+    WgmmaCommit,
+    WgmmaWait {
+        pending: u32,
+    },
+}
+
+/// A shuffle, vote or the like. Operands that an instruction lacks are constants and sinks.
+pub(crate) struct Exchange {
+    pub kind: ExchangeKind,
+    pub sources: [Reg; 3],
+    pub condition: Pred,
+    pub result: Reg,
+    pub flag: Pred,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum ExchangeKind {
+    ShuffleUp,
+    ShuffleDown,
+    ShuffleButterfly,
+    ShuffleIndexed,
+    VoteAll,
+    VoteAny,
+    VoteUniform,
+    Ballot,
+    MatchAny,
+    MatchAll,
+    Reduce(fn(u32, u32) -> u32),
+    Elect,
+    /// `movmatrix`
+    Transpose,
+}
+
+pub(crate) struct Barrier {
+    pub id: Reg,
+    pub threads: Option<Reg>,
+    pub waits: bool,
+    pub reduction: Option<(Pred, BarrierReduction)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum BarrierReduction {
+    Count(Reg),
+    All(Pred),
+    Any(Pred),
+}
+
+pub(crate) struct MatrixTransfer {
+    pub address: Address,
+    /// One for each 8×8 matrix.
+    pub registers: Regs,
+    pub transposes: bool,
+}
+
+/// The extents and types of a matrix multiplication.
+#[derive(Clone, Copy)]
+pub(crate) struct MatrixShape {
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub a: Type,
+    pub b: Type,
+    pub c: Type,
+    pub d: Type,
+    pub saturates: bool,
+}
+
+pub(crate) struct Mma {
+    pub shape: MatrixShape,
+    pub a: Regs,
+    pub b: Regs,
+    pub c: Regs,
+    pub d: Regs,
+}
+
+pub(crate) enum WgmmaA {
+    Registers(Regs),
+    Descriptor(Reg),
+}
+
+pub(crate) struct Wgmma {
+    pub shape: MatrixShape,
+    pub a: WgmmaA,
+    pub b: Reg,
+    pub d: Regs,
+    pub accumulates: Pred,
+    pub negates: bool,
+    pub a_is_mn_major: bool,
+    pub b_is_mn_major: bool,
+}
+
+impl Wgmma {
+    pub(crate) fn a_registers(&self) -> &[Reg] {
+        match &self.a {
+            WgmmaA::Registers(registers) => registers,
+            WgmmaA::Descriptor(_) => &[],
+        }
+    }
+}
+
+pub(crate) struct Mbarrier {
+    pub address: Address,
+    pub action: MbarrierAction,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum MbarrierAction {
+    Init {
+        count: Reg,
+    },
+    Invalidate,
+    ExpectBytes(Reg),
+    CompleteBytes(Reg),
+    Arrive {
+        state: Reg,
+        count: Reg,
+        expected_bytes: Reg,
+        drops: bool,
+        releases: bool,
+    },
+    /// `cp.async.mbarrier.arrive`
+    ArriveAfterCopies {
+        is_counted: bool,
+    },
+    /// `phase` is a parity, or a state from an arrival. `blocks` marks the test of a loop that does nothing else.
+    Test {
+        result: Pred,
+        phase: Reg,
+        acquires: bool,
+        blocks: bool,
+    },
+}
+
+pub(crate) enum AsyncCopy {
+    /// `cp.async`
+    Thread {
+        destination: Address,
+        source: Address,
+        bytes: u32,
+        source_bytes: Reg,
+        ignores_source: Pred,
+    },
+    Commit,
+    Wait {
+        pending: u32,
+        commits_first: bool,
+    },
+    Bulk(BulkCopy),
+    BulkCommit,
+    BulkWait {
+        pending: u32,
+        only_reads: bool,
+    },
+    /// `st.async` and `red.async`
+    Remote {
+        destination: Address,
+        element: Type,
+        values: Regs,
+        update: Option<Update>,
+        mbarrier: Address,
+    },
+}
+
+/// The far side of a bulk copy.
+pub(crate) enum BulkOperand {
+    Linear { address: Address, bytes: Reg },
+    Tensor { map: Address, coordinates: Regs },
+}
+
+pub(crate) struct BulkCopy {
+    pub shared: Address,
+    pub other: BulkOperand,
+    pub direction: BulkDirection,
+}
+
+pub(crate) enum BulkDirection {
+    /// Into `shared`, from global memory or from the block's own shared memory.
+    Load { mbarrier: Address, multicast: Option<Reg> },
+    /// From `shared` into global memory. A reduction of a tensor takes its type from the map.
+    Store { reduction: Option<(Reduction, Option<Type>)> },
+}
+
+/// The operations of atomics and reductions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reduction {
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    Increment,
+    Decrement,
+    Exchange,
+    CompareAndSwap,
+}

@@ -1,0 +1,369 @@
+//! Modules, functions and declarations.
+
+use super::{
+    Type,
+    ast::{
+        Attributes, Body, Function, Instruction, Label, Module, ModuleTarget, Operand, Scope, Storage,
+        Variable,
+    },
+    lexer::{Lexer, Token},
+    limits,
+};
+use crate::{PtxError, PtxErrorKind};
+
+/// The most values in one initialiser.
+const INITIALISER_VALUES: usize = 1 << 22;
+
+pub(crate) fn parse(text: &str) -> Result<Module<'_>, PtxError> {
+    Parser { lexer: Lexer::new(text)?, instructions: 0 }.module()
+}
+
+/// Reads only as far as the `.target` directive.
+pub(crate) fn parse_target(text: &str) -> Result<ModuleTarget, PtxError> {
+    Parser { lexer: Lexer::new(text)?, instructions: 0 }.header()
+}
+
+struct Parser<'a> {
+    lexer: Lexer<'a>,
+    instructions: usize,
+}
+
+fn storage(directive: &str) -> Option<Storage> {
+    Some(match directive {
+        "reg" => Storage::Register,
+        "param" => Storage::Parameter,
+        "local" => Storage::Local,
+        "shared" => Storage::Shared,
+        "global" => Storage::Global,
+        "const" => Storage::Constant,
+        _ => return None,
+    })
+}
+
+fn flatten<'a>(operand: Operand<'a>, values: &mut Vec<Operand<'a>>) {
+    match operand {
+        Operand::Vector(items) => items.into_iter().for_each(|item| flatten(item, values)),
+        value => values.push(value),
+    }
+}
+
+impl<'a> Parser<'a> {
+    fn unsupported(&self, what: impl std::fmt::Display) -> PtxError {
+        PtxErrorKind::Unsupported.at(self.lexer.line(), format!("{what} is not modelled"))
+    }
+
+    fn directive(&mut self, name: &str) -> Result<bool, PtxError> {
+        self.lexer.eat(Token::Dotted(name))
+    }
+
+    fn header(&mut self) -> Result<ModuleTarget, PtxError> {
+        if !self.directive("version")? {
+            return Err(self.lexer.expected("`.version`, with which a module starts"));
+        }
+        let numbers = if let Token::Number(text) = self.lexer.peek() { text.split_once('.') } else { None };
+        if !numbers.is_some_and(|(major, minor)| major.parse::<u8>().is_ok() && minor.parse::<u8>().is_ok()) {
+            return Err(self.lexer.expected("a version such as 8.0"));
+        }
+        self.lexer.next()?;
+        if !self.directive("target")? {
+            return Err(self.lexer.expected("`.target`"));
+        }
+        let line = self.lexer.line();
+        let name = self.lexer.name()?;
+        let suffix = name.chars().last().filter(|last| matches!(last, 'a' | 'f'));
+        let sm = name
+            .strip_prefix("sm_")
+            .and_then(|rest| rest[..rest.len() - usize::from(suffix.is_some())].parse().ok());
+        let sm = sm.ok_or_else(|| {
+            PtxErrorKind::Malformed.at(line, format!("`{name:.60}` is not a target such as sm_80"))
+        })?;
+        while self.lexer.eat_symbol(',')? {
+            self.lexer.name()?;
+        }
+        Ok(ModuleTarget { sm, suffix, line })
+    }
+
+    fn module(mut self) -> Result<Module<'a>, PtxError> {
+        let target = self.header()?;
+        if !self.directive("address_size")? || self.lexer.count()? != 64 {
+            return Err(self.unsupported("a module without `.address_size 64`"));
+        }
+        let mut module =
+            Module { target, files: Default::default(), variables: Vec::new(), functions: Vec::new() };
+        loop {
+            match self.lexer.peek() {
+                Token::End => return Ok(module),
+                Token::Dotted("visible" | "extern" | "weak" | "common") => drop(self.lexer.next()?),
+                Token::Dotted("entry" | "func") => module.functions.push(self.function()?),
+                Token::Dotted("global" | "const" | "shared") => module.variables.extend(self.declaration()?),
+                Token::Dotted("file") => module.files.extend([self.file()?]),
+                Token::Dotted("section") => self.skip_past('}')?,
+                Token::Dotted("pragma") => self.skip_past(';')?,
+                directive @ Token::Dotted(_) => {
+                    return Err(self.unsupported(format_args!("the directive {directive}")));
+                }
+                _ => return Err(self.lexer.expected("a directive")),
+            }
+        }
+    }
+
+    fn skip_past(&mut self, symbol: char) -> Result<(), PtxError> {
+        while self.lexer.peek() != Token::Symbol(symbol) && self.lexer.next()? != Token::End {}
+        self.lexer.expect(symbol)
+    }
+
+    fn file(&mut self) -> Result<(u32, String), PtxError> {
+        self.lexer.next()?;
+        let index = self.lexer.count()?;
+        let mut parts = Vec::new();
+        while let Token::Quoted(part) = self.lexer.peek() {
+            parts.push(part.replace("\\\\", "\\"));
+            self.lexer.next()?;
+        }
+        if parts.is_empty() {
+            return Err(self.lexer.expected("a file name in quotes"));
+        }
+        // A timestamp and a size may follow.
+        while self.lexer.eat_symbol(',')? {
+            self.lexer.expression(0, 0)?;
+        }
+        Ok((index, parts.join("/")))
+    }
+
+    fn function(&mut self) -> Result<Function<'a>, PtxError> {
+        let line = self.lexer.line();
+        let is_kernel = self.lexer.next()? == Token::Dotted("entry");
+        let results = if is_kernel { Vec::new() } else { self.parameter_list()? };
+        let name = self.lexer.name()?;
+        let parameters = self.parameter_list()?;
+        let attributes = self.attributes()?;
+        let body = if self.lexer.eat_symbol(';')? { None } else { Some(self.body()?) };
+        Ok(Function { name, line, is_kernel, results, parameters, attributes, body })
+    }
+
+    fn parameter_list(&mut self) -> Result<Vec<Variable<'a>>, PtxError> {
+        let mut parameters = Vec::new();
+        if self.lexer.eat_symbol('(')? {
+            while !self.lexer.eat_symbol(')')? {
+                if !parameters.is_empty() {
+                    self.lexer.expect(',')?;
+                }
+                let template = self.variable_type()?;
+                parameters.push(self.variable(&template)?);
+            }
+        }
+        Ok(parameters)
+    }
+
+    fn attributes(&mut self) -> Result<Attributes, PtxError> {
+        let mut attributes = Attributes::default();
+        while let directive @ Token::Dotted(name) = self.lexer.peek() {
+            self.lexer.next()?;
+            match name {
+                "reqntid" => attributes.required_block = Some(self.extents()?),
+                "maxntid" => {
+                    attributes.max_threads = Some(self.extents()?.into_iter().fold(1, u32::saturating_mul))
+                }
+                "minnctapersm" => attributes.min_blocks_per_sm = Some(self.lexer.count()?),
+                "maxnreg" => attributes.max_registers = Some(self.lexer.count()?),
+                "reqnctapercluster" => attributes.required_cluster = Some(self.extents()?),
+                "maxclusterrank" => attributes.max_cluster_blocks = Some(self.lexer.count()?),
+                "explicitcluster" => attributes.needs_cluster = true,
+                "noreturn" => {}
+                "pragma" => self.skip_past(';')?,
+                _ => return Err(self.unsupported(format_args!("the directive {directive}"))),
+            }
+        }
+        Ok(attributes)
+    }
+
+    fn extents(&mut self) -> Result<[u32; 3], PtxError> {
+        let mut extents = [self.lexer.count()?, 1, 1];
+        for extent in &mut extents[1..] {
+            if self.lexer.eat_symbol(',')? {
+                *extent = self.lexer.count()?;
+            }
+        }
+        Ok(extents)
+    }
+
+    /// The part of a declaration before the names, as a nameless variable.
+    fn variable_type(&mut self) -> Result<Variable<'a>, PtxError> {
+        let space = if let Token::Dotted(name) = self.lexer.peek() { storage(name) } else { None };
+        let storage = space.ok_or_else(|| self.lexer.expected("a state space"))?;
+        self.lexer.next()?;
+        let (mut ty, mut alignment, mut vector, mut is_pointer) = (None, None, 1, false);
+        while let token @ Token::Dotted(name) = self.lexer.peek() {
+            self.lexer.next()?;
+            match name {
+                // What follows `.ptr` describes the memory pointed to.
+                "ptr" => is_pointer = true,
+                "global" | "shared" | "const" | "local" if is_pointer => {}
+                "align" if is_pointer => drop(self.lexer.count()?),
+                "align" => alignment = Some(u64::from(self.lexer.count()?)),
+                "v2" if storage != Storage::Register => vector = 2,
+                "v4" if storage != Storage::Register => vector = 4,
+                _ => {
+                    ty = Some(
+                        Type::parse(name)
+                            .ok_or_else(|| self.unsupported(format_args!("{token} in a declaration")))?,
+                    )
+                }
+            }
+        }
+        let ty = ty.ok_or_else(|| self.lexer.expected("a type"))?;
+        let bytes = u64::from(ty.bytes()) * vector;
+        let alignment = alignment.unwrap_or(bytes);
+        if !alignment.is_power_of_two() || alignment > limits::ALIGNMENT {
+            return Err(self.lexer.malformed(format!(
+                "the alignment {alignment} is not a power of two up to {}",
+                limits::ALIGNMENT
+            )));
+        }
+        Ok(Variable {
+            name: "",
+            line: 0,
+            storage,
+            ty,
+            alignment,
+            bytes: Some(bytes),
+            count: None,
+            initialiser: Vec::new(),
+        })
+    }
+
+    fn variable(&mut self, template: &Variable<'a>) -> Result<Variable<'a>, PtxError> {
+        let line = self.lexer.line();
+        let mut variable = Variable { name: self.lexer.name()?, line, initialiser: Vec::new(), ..*template };
+        if variable.storage == Storage::Register && self.lexer.eat_symbol('<')? {
+            variable.count = Some(self.lexer.count()?);
+            self.lexer.expect('>')?;
+        }
+        while variable.storage != Storage::Register && self.lexer.eat_symbol('[')? {
+            let extent = if self.lexer.peek() == Token::Symbol(']') {
+                None
+            } else {
+                Some(self.lexer.expression(0, 0)?)
+            };
+            variable.bytes =
+                variable.bytes.zip(extent).map(|(bytes, extent)| bytes.saturating_mul(extent as u64));
+            self.lexer.expect(']')?;
+        }
+        if matches!(variable.storage, Storage::Global | Storage::Constant) && self.lexer.eat_symbol('=')? {
+            flatten(self.lexer.operand(0, &mut { INITIALISER_VALUES })?, &mut variable.initialiser);
+            let given = variable.initialiser.len() as u64 * u64::from(variable.ty.bytes());
+            if given > *variable.bytes.get_or_insert(given) {
+                return Err(self
+                    .lexer
+                    .malformed(format!("`{}` has more initial values than elements", variable.name)));
+            }
+        }
+        Ok(variable)
+    }
+
+    fn declaration(&mut self) -> Result<Vec<Variable<'a>>, PtxError> {
+        let template = self.variable_type()?;
+        let mut variables = vec![self.variable(&template)?];
+        while self.lexer.eat_symbol(',')? {
+            variables.push(self.variable(&template)?);
+        }
+        self.lexer.expect(';').map(|()| variables)
+    }
+
+    fn body(&mut self) -> Result<Body<'a>, PtxError> {
+        self.lexer.expect('{')?;
+        let mut body = Body { parents: vec![None], ..Body::default() };
+        let (mut open, mut source) = (vec![0], None);
+        while let Some(&scope) = open.last() {
+            match self.lexer.peek() {
+                Token::Symbol('{') => {
+                    self.lexer.check_depth(open.len() + 1)?;
+                    self.lexer.next()?;
+                    open.push(body.parents.len());
+                    body.parents.push(Some(scope));
+                }
+                Token::Symbol('}') => {
+                    self.lexer.next()?;
+                    open.pop();
+                }
+                Token::Symbol(';') => drop(self.lexer.next()?),
+                Token::Dotted("loc") => source = self.location()?,
+                Token::Dotted("pragma") => self.skip_past(';')?,
+                Token::Dotted(name) if storage(name).is_some() => {
+                    body.variables.extend(self.declaration()?.into_iter().map(|variable| (scope, variable)));
+                }
+                directive @ Token::Dotted(_) => {
+                    return Err(self.unsupported(format_args!("the directive {directive}")));
+                }
+                Token::Name(_) | Token::Symbol('@') => self.statement(&mut body, scope, source)?,
+                _ => return Err(self.lexer.expected("an instruction or `}`")),
+            }
+        }
+        Ok(body)
+    }
+
+    /// The file and line of a `.loc`. Line 0 stands for none.
+    fn location(&mut self) -> Result<Option<(u32, u32)>, PtxError> {
+        self.lexer.next()?;
+        let (file, line, _column) = (self.lexer.count()?, self.lexer.count()?, self.lexer.count()?);
+        while self.lexer.eat_symbol(',')? {
+            match self.lexer.name()? {
+                "inlined_at" => (0..3).try_for_each(|_| self.lexer.count().map(drop))?,
+                _ => drop(self.lexer.operand(0, &mut 1)?),
+            }
+        }
+        Ok((line != 0).then_some((file, line)))
+    }
+
+    /// A label or an instruction.
+    fn statement(
+        &mut self,
+        body: &mut Body<'a>,
+        scope: Scope,
+        source: Option<(u32, u32)>,
+    ) -> Result<(), PtxError> {
+        let (line, start) = (self.lexer.line(), self.lexer.position());
+        let guard = match self.lexer.eat_symbol('@')? {
+            false => None,
+            true if self.lexer.eat_symbol('!')? => Some(Operand::Not(self.lexer.name()?)),
+            true => Some(Operand::Name(self.lexer.name()?)),
+        };
+        let name = self.lexer.name()?;
+        if guard.is_none() && self.lexer.eat_symbol(':')? {
+            let mut targets = Vec::new();
+            if self.directive("branchtargets")? {
+                let list = self.lexer.operands_until(';', 0, &mut { limits::INSTRUCTIONS })?;
+                list.iter().for_each(|target| target.for_each_name(&mut |name| targets.push(name)));
+            }
+            body.labels.push(Label { name, line, scope, position: body.instructions.len(), targets });
+            return Ok(());
+        }
+        let mut modifiers = Vec::new();
+        while let Token::Dotted(modifier) = self.lexer.peek() {
+            self.lexer.next()?;
+            modifiers.push(modifier);
+        }
+        let operands = self.lexer.operands_until(';', 0, &mut { limits::OPERANDS })?;
+        self.instructions += 1;
+        if self.instructions > limits::INSTRUCTIONS || modifiers.len() > limits::NESTING {
+            let message = format!(
+                "a module may have {} instructions, of {} modifiers each",
+                limits::INSTRUCTIONS,
+                limits::NESTING
+            );
+            return Err(PtxErrorKind::TooLarge.at(line, message));
+        }
+        let text = self.lexer.text_since(start).split(';').next().unwrap_or_default();
+        body.instructions.push(Instruction {
+            line,
+            scope,
+            source,
+            text,
+            guard,
+            opcode: name,
+            modifiers,
+            operands,
+        });
+        Ok(())
+    }
+}
