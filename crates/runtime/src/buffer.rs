@@ -1,6 +1,6 @@
 //! Owned device memory.
 
-use std::{fmt, marker::PhantomData, ops::RangeBounds, sync::Arc};
+use std::{fmt, marker::PhantomData, ops::RangeBounds, panic::Location, sync::Arc};
 
 use bytemuck::Pod;
 
@@ -18,8 +18,8 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
-    pub(crate) fn new(backend: &Backend, bytes: usize) -> Result<Arc<Self>> {
-        let address = if bytes == 0 { 0 } else { backend.allocate(bytes)? };
+    fn new(backend: &Backend, bytes: usize, name: &dyn fmt::Display) -> Result<Arc<Self>> {
+        let address = if bytes == 0 { 0 } else { backend.allocate(bytes, name)? };
         Ok(Arc::new(Self { backend: backend.clone(), address, bytes }))
     }
 
@@ -63,13 +63,21 @@ impl Device {
     /// # Errors
     ///
     /// [`Error::OutOfMemory`].
+    #[track_caller]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_named(Location::caller(), len)
+    }
+
+    /// Like [`alloc`](Self::alloc), with a name for the virtual GPU's reports. They call other buffers
+    /// after the line that allocated them.
+    pub fn alloc_named<T: Pod>(&self, name: impl fmt::Display, len: usize) -> Result<Buffer<T>> {
         let too_large = Error::OutOfMemory { bytes: Some(len as u128 * size_of::<T>() as u128) };
         let bytes = len.checked_mul(size_of::<T>()).ok_or(too_large)?;
-        Ok(Buffer { allocation: Allocation::new(&self.0.backend, bytes)?, element: PhantomData })
+        Ok(Buffer { allocation: Allocation::new(&self.0.backend, bytes, &name)?, element: PhantomData })
     }
 
     /// Allocates `len` zeros.
+    #[track_caller]
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.alloc(len)?;
         self.0.backend.initialize(buffer.allocation.region(), None)?;
@@ -77,6 +85,7 @@ impl Device {
     }
 
     /// Allocates a copy of host data.
+    #[track_caller]
     pub fn upload<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
         let buffer = self.alloc(data.len())?;
         self.0.backend.initialize(buffer.allocation.region(), Some(bytemuck::cast_slice(data)))?;

@@ -7,8 +7,8 @@ use std::{
 };
 
 use crate::{
-    DeviceFacts, DeviceSpec, Error, Module, Result,
-    backend::{Backend, cuda},
+    Arch, DeviceFacts, DeviceSpec, Error, Module, Result, VirtualOptions,
+    backend::{Backend, cuda, virtual_gpu::Machine},
     cache::Cache,
     stream::StreamState,
 };
@@ -35,6 +35,7 @@ pub struct DeviceId(pub(crate) Identity);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
     Cuda { ordinal: usize, context: usize },
+    Virtual { serial: u64 },
 }
 
 /// How much of a device's memory is available.
@@ -55,11 +56,28 @@ impl Device {
     /// [`Error::NoDriver`], [`Error::DriverTooOld`], [`Error::NoSuchGpu`] or [`Error::GpuTooOld`] if a
     /// GPU was asked for by name and cannot be used.
     pub fn open(spec: DeviceSpec) -> Result<Self> {
-        match spec {
-            DeviceSpec::Cuda(ordinal) => Ok(Self::new(Backend::Cuda(cuda::Context::open(ordinal)?), None)),
-            DeviceSpec::Auto => Ok(Self::new(Backend::Cuda(cuda::Context::first_usable()?), None)),
-            DeviceSpec::Virtual(_) => Err(Error::Unsupported("this build has no virtual GPU")),
-        }
+        Self::open_with(spec, &VirtualOptions::default())
+    }
+
+    /// Like [`open`](Self::open), with options for the case that the device is virtual.
+    pub fn open_with(spec: DeviceSpec, options: &VirtualOptions) -> Result<Self> {
+        let new_virtual = |arch: Option<Arch>| {
+            let arch = arch.or(options.default_arch).unwrap_or(Arch::Sm90a);
+            Machine::new(arch, options).map(Backend::Virtual)
+        };
+        Ok(match spec {
+            DeviceSpec::Cuda(ordinal) => Self::new(Backend::Cuda(cuda::Context::open(ordinal)?), None),
+            DeviceSpec::Virtual(arch) => Self::new(new_virtual(arch)?, None),
+            DeviceSpec::Auto => match cuda::Context::first_usable() {
+                Ok(context) => Self::new(Backend::Cuda(context), None),
+                Err(why_no_gpu) => Self::new(new_virtual(None)?, Some(why_no_gpu)),
+            },
+        })
+    }
+
+    /// Creates a virtual GPU, which shares nothing with any other.
+    pub fn new_virtual(arch: Arch, options: &VirtualOptions) -> Result<Self> {
+        Self::open_with(DeviceSpec::Virtual(Some(arch)), options)
     }
 
     pub(crate) fn new(backend: Backend, why_no_gpu: Option<Error>) -> Self {
@@ -83,7 +101,7 @@ impl Device {
 
     /// Whether this is a virtual GPU, whose speed says nothing about hardware.
     pub fn is_virtual(&self) -> bool {
-        !matches!(self.0.backend, Backend::Cuda(_))
+        matches!(self.0.backend, Backend::Virtual(_))
     }
 
     /// Why [`DeviceSpec::Auto`] chose the virtual GPU, if it did.
@@ -142,6 +160,7 @@ impl fmt::Display for DeviceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Identity::Cuda { ordinal, .. } => write!(f, "cuda:{ordinal}"),
+            Identity::Virtual { serial } => write!(f, "virtual GPU {serial}"),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The crate's error type.
 
-use crate::{CaptureError, DeviceId, LaunchError, TensorMapError, Version};
+use crate::{CaptureError, DeviceId, Fault, LaunchError, TensorMapError, Version};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,7 +40,7 @@ pub enum Error {
         compute_capability: Version,
     },
     /// The device refused a PTX module.
-    #[error("the PTX does not compile: {log}")]
+    #[error("the device refused the PTX: {log}")]
     Jit {
         /// The compiler's messages.
         log: String,
@@ -117,6 +117,12 @@ pub enum Error {
     /// The device lacks a feature.
     #[error("{0}")]
     Unsupported(&'static str),
+    /// The virtual GPU caught a kernel or a copy doing wrong. Memory is as it was before the call.
+    #[error(transparent)]
+    Fault(Box<Fault>),
+    /// The virtual GPU refused a request by a rule of its own.
+    #[error(transparent)]
+    Virtual(cute_vgpu::Error),
     /// A kernel trapped or made an illegal access on hardware. The process cannot use that GPU again.
     #[error("a kernel faulted on the GPU: {message}; the virtual GPU can tell where")]
     GpuFault {
@@ -140,6 +146,6 @@ pub enum Error {
 impl Error {
     /// Whether a running kernel did wrong, as opposed to the input, the request or the machine.
     pub fn is_kernel_fault(&self) -> bool {
-        matches!(self, Self::GpuFault { .. })
+        matches!(self, Self::Fault(_) | Self::GpuFault { .. })
     }
 }

@@ -1,6 +1,6 @@
 //! Devices, buffers, streams, launches and graphs: one API over NVIDIA GPUs and the virtual GPU.
 //!
-//! ```no_run
+//! ```
 //! use cute_runtime::{Device, DeviceSpec, LaunchConfig, args};
 //!
 //! const COUNT_UP: &str = "
@@ -44,7 +44,10 @@ mod device;
 mod error;
 mod event;
 mod facts;
+#[cfg(feature = "files")]
+pub mod files;
 mod graph;
+mod inspect;
 mod interop;
 mod launch;
 mod module;
@@ -54,17 +57,20 @@ mod select;
 mod slice;
 mod stream;
 mod tensor_map;
+pub mod testing;
 
 pub use arg::Arg;
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
 pub use cudarc;
 pub use cute_ptx::{Arch, DType};
+pub use cute_vgpu::{Checks, Counters, Fault, FaultKind, Profile, Trace};
 pub use device::{Device, DeviceId, MemoryUse};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use facts::{DeviceFacts, Version};
 pub use graph::{CaptureError, Graph};
+pub use inspect::{KernelReport, VirtualOptions};
 pub use interop::{Loan, LoanMut};
 pub use launch::{Dim3, LaunchConfig, LaunchError};
 pub use module::{Function, Module};

@@ -43,6 +43,7 @@ impl Stream {
     ///
     /// Nothing is allocated once the stream has lent this much before. Borrowers that overlap in time
     /// get different blocks, and so does each graph.
+    #[track_caller]
     pub fn scratch(&self, bytes: usize) -> Result<Scratch> {
         self.lend_block(bytes, None)
     }
@@ -51,10 +52,12 @@ impl Stream {
     /// with the same `Tag` left in it.
     ///
     /// With a private tag and kernels that reset what they set, flags and counters need no fill.
+    #[track_caller]
     pub fn tagged_scratch<Tag: 'static>(&self, bytes: usize) -> Result<Scratch> {
         self.lend_block(bytes, Some(TypeId::of::<Tag>()))
     }
 
+    #[track_caller]
     fn lend_block(&self, bytes: usize, tag: Option<TypeId>) -> Result<Scratch> {
         let own_graph_pool =
             lock(&self.state.capturing).as_ref().map(|capturing| Arc::clone(&capturing.pool));

@@ -4,21 +4,25 @@
 //! calls with the same errors.
 
 pub(crate) mod cuda;
+pub(crate) mod virtual_gpu;
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use cudarc::driver::CudaStream;
 
 use crate::{
-    Arg, DeviceFacts, DeviceId, LaunchConfig, MemoryUse, Result, TensorMapSpec, Version, slice::Region,
-    tensor_map::Descriptor,
+    Arg, DeviceFacts, DeviceId, Error, KernelReport, LaunchConfig, MemoryUse, Result, TensorMapSpec, Version,
+    slice::Region, tensor_map::Descriptor,
 };
+
+const MIXED_DEVICES: &str = "the owner of each operand was checked";
 
 /// Evaluates one expression for whichever back end a value belongs to.
 macro_rules! either {
     ($value:expr, $inner:ident => $body:expr) => {
         match $value {
             Self::Cuda($inner) => $body,
+            Self::Virtual($inner) => $body,
         }
     };
 }
@@ -42,32 +46,46 @@ pub(crate) struct Compiled {
 #[derive(Clone)]
 pub(crate) enum Backend {
     Cuda(Arc<cuda::Context>),
+    Virtual(Arc<virtual_gpu::Machine>),
 }
 
 pub(crate) enum Queue {
     Cuda(cuda::Queue),
+    Virtual(virtual_gpu::Queue),
 }
 
 pub(crate) enum Marker {
     Cuda(cuda::Marker),
+    Virtual(virtual_gpu::Marker),
 }
 
 pub(crate) enum Recording {
     Cuda(cuda::Recording),
+    Virtual(virtual_gpu::Recording),
 }
 
 pub(crate) enum Code {
     Cuda(cuda::Code),
+    Virtual(virtual_gpu::Code),
 }
 
 pub(crate) enum Kernel {
     Cuda(cuda::Kernel),
+    Virtual(virtual_gpu::Kernel),
 }
 
 impl Backend {
     pub(crate) fn cuda(&self) -> Option<&Arc<cuda::Context>> {
         match self {
             Self::Cuda(context) => Some(context),
+            Self::Virtual(_) => None,
+        }
+    }
+
+    pub(crate) fn take_reports(&self) -> Vec<KernelReport> {
+        match self {
+            Self::Cuda(_) => Vec::new(),
+            Self::Virtual(machine) => machine.take_reports(),
         }
     }
 
@@ -87,8 +105,11 @@ impl Backend {
         either!(self, device => device.synchronize())
     }
 
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<u64> {
-        either!(self, device => device.allocate(bytes))
+    pub(crate) fn allocate(&self, bytes: usize, name: &dyn fmt::Display) -> Result<u64> {
+        match self {
+            Self::Cuda(context) => context.allocate(bytes),
+            Self::Virtual(machine) => machine.allocate(bytes, name),
+        }
     }
 
     /// Frees memory once the device has finished with it.
@@ -100,6 +121,7 @@ impl Backend {
         match self {
             // SAFETY: the caller's promise is the same.
             Self::Cuda(context) => unsafe { context.release(cuda::Garbage::Memory(address)) },
+            Self::Virtual(machine) => machine.free(address),
         }
     }
 
@@ -118,12 +140,14 @@ impl Backend {
     pub(crate) fn new_queue(&self) -> Result<Queue> {
         match self {
             Self::Cuda(context) => cuda::Queue::new(context).map(Queue::Cuda),
+            Self::Virtual(machine) => Ok(Queue::Virtual(virtual_gpu::Queue::new(machine))),
         }
     }
 
     pub(crate) fn load(&self, ptx: &str, ptx_version: Option<Version>) -> Result<Code> {
         match self {
             Self::Cuda(context) => cuda::Code::load(context, ptx, ptx_version).map(Code::Cuda),
+            Self::Virtual(machine) => machine.load(ptx).map(Code::Virtual),
         }
     }
 }
@@ -132,6 +156,7 @@ impl Queue {
     pub(crate) fn cudarc(&self) -> Option<&Arc<CudaStream>> {
         match self {
             Self::Cuda(queue) => Some(queue.cudarc()),
+            Self::Virtual(_) => None,
         }
     }
 
@@ -155,18 +180,22 @@ impl Queue {
         match self {
             // SAFETY: the caller's promise is the same.
             Self::Cuda(queue) => unsafe { queue.submit(command) },
+            Self::Virtual(queue) => queue.submit(command),
         }
     }
 
     pub(crate) fn record(&self) -> Result<Marker> {
         match self {
             Self::Cuda(queue) => queue.record().map(Marker::Cuda),
+            Self::Virtual(queue) => Ok(Marker::Virtual(queue.record())),
         }
     }
 
     pub(crate) fn wait(&self, marker: &Marker) -> Result<()> {
         match (self, marker) {
             (Self::Cuda(queue), Marker::Cuda(marker)) => queue.wait(marker),
+            (Self::Virtual(queue), Marker::Virtual(marker)) => queue.wait(marker),
+            _ => unreachable!("{MIXED_DEVICES}"),
         }
     }
 
@@ -182,6 +211,7 @@ impl Queue {
     pub(crate) fn end_capture(&self) -> Result<Recording> {
         match self {
             Self::Cuda(queue) => queue.end_capture().map(Recording::Cuda),
+            Self::Virtual(queue) => queue.end_capture().map(Recording::Virtual),
         }
     }
 
@@ -192,6 +222,8 @@ impl Queue {
         match (self, recording) {
             // SAFETY: the caller's promise is the same.
             (Self::Cuda(queue), Recording::Cuda(recording)) => unsafe { queue.replay(recording) },
+            (Self::Virtual(queue), Recording::Virtual(recording)) => queue.replay(recording),
+            _ => unreachable!("{MIXED_DEVICES}"),
         }
     }
 }
@@ -204,6 +236,7 @@ impl Marker {
     pub(crate) fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         match (self, start) {
             (Self::Cuda(end), Self::Cuda(start)) => end.elapsed_since(start),
+            _ => Err(Error::Unsupported("the virtual GPU has no clock, so it cannot time anything")),
         }
     }
 }
@@ -217,6 +250,7 @@ impl Code {
     pub(crate) fn kernel(&self, name: &str) -> Result<Kernel> {
         match self {
             Self::Cuda(code) => code.kernel(name).map(Kernel::Cuda),
+            Self::Virtual(code) => code.kernel(name).map(Kernel::Virtual),
         }
     }
 }
@@ -229,6 +263,7 @@ impl Kernel {
     pub(crate) fn compiled(&self) -> Option<Compiled> {
         match self {
             Self::Cuda(kernel) => Some(kernel.compiled()),
+            Self::Virtual(_) => None,
         }
     }
 

@@ -10,8 +10,8 @@ use cudarc::driver::{CudaEvent, CudaStream, sys};
 
 use super::{Context, Handle, driver::Outcome};
 use crate::{
-    Error, Result,
-    backend::{Command, Kernel},
+    CaptureError, Error, Result,
+    backend::{Command, Kernel, MIXED_DEVICES},
     lock,
     slice::Region,
 };
@@ -79,7 +79,7 @@ impl Queue {
     /// Another library's graph would keep the host pointer after its borrow has ended.
     fn bound_for_host_copy(&self) -> Result<sys::CUstream> {
         if self.is_capturing()? {
-            return Err(crate::CaptureError::NotCapturable { operation: "copy to or from the host" }.into());
+            return Err(CaptureError::NotCapturable { operation: "copy to or from the host" }.into());
         }
         Ok(self.stream.cu_stream())
     }
@@ -95,6 +95,7 @@ impl Queue {
                 Command::Launch { kernel: Kernel::Cuda(kernel), config, args } => {
                     kernel.launch(stream, config, args)
                 }
+                Command::Launch { .. } => unreachable!("{MIXED_DEVICES}"),
                 Command::Fill { to, pattern } => fill(stream, to, pattern),
                 Command::Copy { to, from } => {
                     sys::cuMemcpyDtoDAsync_v2(to.address, from.address, to.bytes, stream).during("copy")

@@ -1,0 +1,24 @@
+//! The `cute` command. It parses arguments and prints; the libraries do the work.
+
+mod commands;
+mod device;
+mod failure;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// CuTe's layouts and tensor-core kernels, on an NVIDIA GPU or the virtual GPU.
+#[derive(Debug, Parser)]
+#[command(name = "cute", version, after_help = failure::EXIT_STATUSES)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}

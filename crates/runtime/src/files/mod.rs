@@ -1,0 +1,37 @@
+//! Launch files, safetensors files and atomic output. This module needs the feature `files`.
+//!
+//! `docs/launch-files.md` describes the format and its limits.
+
+mod disk;
+mod launch;
+mod schema;
+mod tensors;
+
+use std::{io, path::PathBuf};
+
+pub use disk::OutputFile;
+pub use launch::Launch;
+pub use schema::{LaunchFile, SyntaxError};
+pub use tensors::{HostTensor, TensorFile};
+
+/// Why a file could not be read or written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message shows what its fields mean")]
+pub enum FileError {
+    /// The system refused to read the file.
+    #[error("cannot read {}: {cause}", .path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    /// The system refused to write the file. What was there before is unchanged.
+    #[error("cannot write {}: {cause}", .path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    /// The file is past the limit for its kind.
+    #[error("{} is larger than the limit of {limit} bytes", .path.display())]
+    TooLarge { path: PathBuf, limit: u64 },
+    /// A launch file is malformed, or does not fit its tensors.
+    #[error("{}, {cause}", .path.display())]
+    Launch { path: PathBuf, cause: SyntaxError },
+    /// A safetensors file is damaged, or is something else.
+    #[error("{} is not a valid safetensors file: {reason}", .path.display())]
+    Tensors { path: PathBuf, reason: String },
+}
