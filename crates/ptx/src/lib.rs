@@ -1,6 +1,80 @@
-//! A kernel builder that prints PTX.
+//! A kernel builder that derives its addressing from layouts and prints PTX.
+//!
+//! A kernel is a Rust closure that records instructions. Rust's own loops and values exist while the
+//! kernel is generated; [`Int`], [`Float`] and [`Pred`] stand for the registers that exist when it runs.
+//!
+//! ```
+//! use cute_ptx::prelude::*;
+//!
+//! let kernel = Kernel::build("scale", Arch::Sm80, 256, |k| {
+//!     let n = k.int_param("n", 0..=1 << 30);
+//!     let x = Tensor::new(k.pointer_param("x", DType::BF16, 2), Layout::col_major(n)?);
+//!     let i = block_idx(0) * 256 + thread_idx(0);
+//!     when(i.lt(n), || x.set(i, x.get::<Float>(i)? * 2.0))
+//! })?;
+//! assert!(kernel.ptx().contains(".entry scale"));
+//! # Ok::<(), cute_ptx::Error>(())
+//! ```
+//!
+//! # Errors and panics
+//!
+//! Operations on tensors return a [`Result`]. Operations on scalars cannot, so their first error is kept
+//! and returned by [`Kernel::build`]. Recording an instruction outside any kernel, or with a register of
+//! another kernel, panics.
+
+#![forbid(unsafe_code)]
 
 mod arch;
+mod asm;
+mod builder;
+mod control;
+mod copy;
+mod debug;
+mod error;
+mod float;
+mod int;
+mod ir;
+mod kernel;
+mod mbarrier;
+mod memory;
+mod pipeline;
+mod pred;
+mod print;
+mod sync;
+mod tensor_core;
+mod thread;
+mod tma;
+mod trace;
+mod value;
 
 pub use arch::{Arch, UnknownArch};
+pub use asm::{Asm, AsmOutput};
+pub use builder::{Builder, SharedMark};
+pub use control::{Var, comment, exit, for_range, for_step, if_else, when, while_loop};
+pub use copy::{copy, copy_atoms, copy_vectorized, copy_within};
 pub use cute_rs::DType;
+pub use debug::{assert_that, print};
+pub use error::{Error, Result};
+pub use float::Float;
+pub use int::Int;
+pub use kernel::{Kernel, Param, ParamKind};
+pub use mbarrier::{Barrier, Barriers};
+pub use memory::{
+    AtomicOp, Coords, Elements, Fragment, Global, Registers, Shared, Space, Tensor, Within, atomic,
+};
+pub use pipeline::{AsyncStages, Ring, RingConsumer, RingProducer, RingSlot};
+pub use pred::Pred;
+pub use sync::*;
+pub use tensor_core::{WgmmaA, mma, wgmma, wgmma_commit, wgmma_fence, wgmma_wait};
+pub use thread::*;
+pub use tma::{TensorMap, TmaBox, tma_store_commit, tma_store_wait, tma_store_wait_read};
+pub use value::{Scalar, Value};
+
+/// Everything that a kernel usually needs, with the value form of the layout algebra.
+pub mod prelude {
+    pub use cute_rs::value::{
+        CopyAtom, Layout, Major, MmaAtom, Operand, SharedLayout, Swizzle, SwizzleWidth, TiledCopy, TiledMma,
+    };
+
+    pub use crate::*;
+}

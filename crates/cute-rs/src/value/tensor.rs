@@ -64,6 +64,11 @@ impl<E: Clone, L: Leaf> Tensor<E, L> {
         Self { engine: self.engine.clone(), origin: self.origin, layout: layout.into() }
     }
 
+    /// The same origin and layout over another engine.
+    pub fn with_engine<F>(&self, engine: F) -> Tensor<F, L> {
+        Tensor { engine, origin: self.origin, layout: self.layout.clone() }
+    }
+
     /// The same tensor, starting at its element `coord`: CuTe's `domain_offset`.
     ///
     /// Law: its element `c` is this tensor's element `coord + c`, leaf by leaf.

@@ -1,0 +1,191 @@
+//! Branches, loops and the variables that carry values through them.
+//!
+//! A value computed inside a closure ends with it. Rust's own `if` and `for` run while the kernel is
+//! generated, so they choose and unroll; the functions here branch and loop on the GPU.
+
+use std::marker::PhantomData;
+use std::ops::{Range, RangeInclusive};
+
+use cute_rs::value::Leaf;
+use num_integer::Integer;
+
+use crate::error::ensure;
+use crate::int::{Facts, class_of};
+use crate::ir::{Class, Reg, Statement, args};
+use crate::trace::{self, emit, emit_if, locate, new_label, scoped, statement};
+use crate::{Float, Int, Pred, Result, Scalar, Value};
+
+/// Runs `body` in the threads where `condition` holds.
+#[track_caller]
+pub fn when(condition: Pred, body: impl FnOnce() -> Result) -> Result {
+    locate();
+    if let Some(known) = condition.as_const() {
+        return if known { body() } else { Ok(()) };
+    }
+    let end = new_label("end_if");
+    branch(!condition, &end);
+    scoped(body)?;
+    statement(Statement::Label(end));
+    Ok(())
+}
+
+/// Runs `then` in the threads where `condition` holds, and `otherwise` in the rest.
+#[track_caller]
+pub fn if_else(condition: Pred, then: impl FnOnce() -> Result, otherwise: impl FnOnce() -> Result) -> Result {
+    locate();
+    if let Some(known) = condition.as_const() {
+        return if known { then() } else { otherwise() };
+    }
+    let (other, end) = (new_label("else"), new_label("end_if"));
+    branch(!condition, &other);
+    scoped(then)?;
+    branch(Pred::TRUE, &end);
+    statement(Statement::Label(other));
+    scoped(otherwise)?;
+    statement(Statement::Label(end));
+    Ok(())
+}
+
+/// Runs `body` for each integer from 0 up to `end`.
+#[track_caller]
+pub fn for_range(end: impl Into<Int>, body: impl FnOnce(Int) -> Result) -> Result {
+    for_step(Int::from(0)..end.into(), 1, body)
+}
+
+/// Runs `body` for every `step`-th integer of `range`.
+#[track_caller]
+pub fn for_step(
+    Range { start, end }: Range<Int>,
+    step: impl Into<Int>,
+    body: impl FnOnce(Int) -> Result,
+) -> Result {
+    locate();
+    let step = step.into();
+    ensure!(*step.range().start() > 0, "a loop's step must be positive, but may be {}", step.range().start());
+    let (first, last) = (*start.range().start(), end.range().end().saturating_sub(1));
+    when(start.lt(end), || {
+        let counter = Var::int(start, first..=last.saturating_add(*step.range().end()));
+        let top = loop_top();
+        scoped(|| {
+            let index =
+                Int::atom(counter.read(), Facts::new(first..=last, start.divisor().gcd(&step.divisor())));
+            scoped(|| body(index))?;
+            counter.set(index + step);
+            branch(counter.get().lt(end), &top);
+            Ok(())
+        })
+    })
+}
+
+/// Runs `body` as long as `condition`, which is computed anew each time, holds.
+#[track_caller]
+pub fn while_loop(condition: impl FnOnce() -> Result<Pred>, body: impl FnOnce() -> Result) -> Result {
+    locate();
+    let (end, top) = (new_label("end_loop"), loop_top());
+    scoped(|| {
+        branch(!condition()?, &end);
+        scoped(body)?;
+        branch(Pred::TRUE, &top);
+        Result::<()>::Ok(())
+    })?;
+    statement(Statement::Label(end));
+    Ok(())
+}
+
+fn loop_top() -> String {
+    let top = new_label("loop");
+    statement(Statement::Label(top.clone()));
+    // The author unrolls with Rust's loops, so a kernel's code size is what it looks like.
+    statement(Statement::Line(".pragma \"nounroll\";".to_owned()));
+    top
+}
+
+pub(crate) fn branch(condition: Pred, label: &str) {
+    emit_if(condition, "bra", args![label]);
+}
+
+/// Ends the calling thread.
+#[track_caller]
+pub fn exit() {
+    locate();
+    emit("ret", args![]);
+}
+
+/// Writes a comment into the PTX.
+pub fn comment(text: &str) {
+    for line in text.lines() {
+        statement(Statement::Line(format!("// {}", line.replace(|c: char| !(' '..='~').contains(&c), "?"))));
+    }
+}
+
+/// A register that can be assigned, to carry a value around a loop or out of a branch.
+#[derive(Clone, Copy, Debug)]
+pub struct Var<T> {
+    reg: Reg,
+    /// The lowest and highest value of an integer.
+    bounds: (i64, i64),
+    kind: PhantomData<T>,
+}
+
+impl Var<Int> {
+    /// An integer variable. Every value that it is given must lie in `range`.
+    #[track_caller]
+    pub fn int(initial: impl Into<Int>, range: RangeInclusive<i64>) -> Self {
+        Self { reg: trace::register(class_of(&range)), bounds: range.into_inner(), kind: PhantomData }
+            .with(initial.into())
+    }
+}
+
+impl Var<Float> {
+    /// A float variable, as wide as its first value.
+    #[track_caller]
+    pub fn float(initial: impl Into<Float>) -> Self {
+        Self::like(initial.into())
+    }
+}
+
+impl Var<Pred> {
+    /// A variable that holds a condition.
+    #[track_caller]
+    pub fn pred(initial: impl Into<Pred>) -> Self {
+        Self::like(initial.into())
+    }
+}
+
+impl<T: Scalar> Var<T> {
+    #[track_caller]
+    fn like(initial: T) -> Self {
+        Self { reg: trace::register(initial.into().class()), bounds: (0, 0), kind: PhantomData }.with(initial)
+    }
+
+    #[track_caller]
+    fn with(self, initial: T) -> Self {
+        self.set(initial);
+        self
+    }
+
+    /// The value now. Later assignments do not change the result.
+    #[track_caller]
+    pub fn get(self) -> T {
+        locate();
+        let (copy, (low, high)) = (self.read(), self.bounds);
+        let is_integer = matches!(self.reg.class, Class::B32 | Class::B64);
+        T::convert(if is_integer {
+            Int::atom(copy, Facts::new(low..=high, 1)).into()
+        } else {
+            Value::unknown(copy)
+        })
+    }
+
+    /// Assigns `value`.
+    #[track_caller]
+    pub fn set(self, value: impl Into<T>) {
+        locate();
+        let value: Value = value.into().into();
+        emit(format!("mov.{}", self.reg.class.name()), args![self.reg, value.arg(self.reg.class)]);
+    }
+
+    fn read(self) -> Reg {
+        trace::snapshot(self.reg.class, format!("mov.{}", self.reg.class.name()), args![self.reg])
+    }
+}

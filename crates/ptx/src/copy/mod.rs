@@ -1,0 +1,260 @@
+//! Copies between tensors, one atom at a time.
+
+mod vectorize;
+
+use cute_rs::value::{CopyAtom, CopyKind, Layout, Leaf, ThreadCopy};
+pub use vectorize::copy_vectorized;
+use vectorize::has_run;
+
+use crate::error::{ensure, invalid};
+use crate::ir::{Arg, args};
+use crate::memory::{Pointer, Storage, load, store};
+use crate::trace::{Feature, emit, locate};
+use crate::{Coords, Int, Pred, Registers, Result, Space, Tensor, Within, if_else};
+
+/// Copies the tile `src` to the tile `dst`; this thread does its part of `tiled`.
+///
+/// The builder proves that each vector is contiguous and aligned. A `cp.async` has only started when this
+/// returns: see [`AsyncStages`](crate::AsyncStages).
+#[track_caller]
+pub fn copy<S: Space, D: Space>(tiled: &ThreadCopy<Int>, src: &Tensor<S>, dst: &Tensor<D>) -> Result {
+    locate();
+    check_tiles(tiled, &src.layout().extents(), &dst.layout().extents())?;
+    copy_atoms(tiled.tiled().atom(), &tiled.partition_src(src)?, &tiled.partition_dst(dst)?, None)
+}
+
+/// As [`copy`], for a tile that may overhang its tensor. `coords` is the same tile of the identity tensor.
+///
+/// Outside the tensor, loads give zeros and stores are skipped.
+#[track_caller]
+pub fn copy_within<S: Space, D: Space>(
+    tiled: &ThreadCopy<Int>,
+    src: &Tensor<S>,
+    dst: &Tensor<D>,
+    coords: &Coords,
+) -> Result {
+    locate();
+    check_tiles(tiled, &src.layout().extents(), &dst.layout().extents())?;
+    check_tiles(tiled, &src.layout().extents(), &coords.layout().extents())?;
+    let coords = tiled.partition_src(coords)?;
+    copy_atoms(tiled.tiled().atom(), &tiled.partition_src(src)?, &tiled.partition_dst(dst)?, Some(&coords))
+}
+
+fn check_tiles(tiled: &ThreadCopy<Int>, a: &[Int], b: &[Int]) -> Result {
+    let step = tiled.tiled().tile_shape();
+    ensure!(a == b, "the tiles of a copy have the shapes {a:?} and {b:?}");
+    let divides =
+        a.len() >= step.len() && a.iter().zip(step).all(|(extent, step)| extent.divisor() % step == 0);
+    ensure!(divides, "steps of {step:?} do not cover a tile of {a:?}");
+    Ok(())
+}
+
+/// Copies tensors that are already this thread's own, in the order of their layouts: CuTe's `copy`.
+///
+/// With `coords`, partitioned alike, it is predicated as [`copy_within`] is.
+#[track_caller]
+pub fn copy_atoms<S: Space, D: Space>(
+    atom: &CopyAtom,
+    src: &Tensor<S>,
+    dst: &Tensor<D>,
+    coords: Option<&Coords>,
+) -> Result {
+    locate();
+    let src = Side::new(atom, src, atom.src_layout().extents()[1])?;
+    let dst = Side::new(atom, dst, atom.dst_layout().extents()[1])?;
+    ensure!(src.atoms == dst.atoms, "the source has {} atoms and the destination {}", src.atoms, dst.atoms);
+    ensure!(coords.is_none() || atom.threads() == 1, "ldmatrix and stmatrix cannot be predicated by element");
+    (0..src.atoms).try_for_each(|index| {
+        let edge = coords.map(|coords| Edge::of(coords, index * src.values, src.values)).transpose()?;
+        copy_one(atom.kind(), &src, &dst, index, edge.unwrap_or(Edge::Whole(Pred::TRUE)))
+    })
+}
+
+/// One end of a copy.
+struct Side {
+    tensor: Tensor<Storage>,
+    /// Where each element lies, for a tensor in registers.
+    indices: Vec<usize>,
+    values: i64,
+    atoms: i64,
+}
+
+/// The elements of one atom, at one end.
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Memory(Pointer),
+    Registers(Registers, &'a [usize]),
+}
+
+impl Side {
+    fn new<E: Space>(atom: &CopyAtom, tensor: &Tensor<E>, values: i64) -> Result<Self> {
+        let (storage, layout): (Storage, _) = ((*tensor.engine()).into(), tensor.layout());
+        ensure!(
+            storage.dtype() == atom.dtype(),
+            "a copy of {} cannot move {}",
+            atom.dtype(),
+            storage.dtype()
+        );
+        let size = layout.const_size()?;
+        ensure!(size % values == 0, "{layout} does not divide into atoms of {values} values");
+        let indices = if let Storage::Registers(registers) = storage {
+            registers.indices(tensor)?
+        } else {
+            ensure!(
+                values == 1 || has_run(layout, values),
+                "a vector's {values} elements are not contiguous in {layout}"
+            );
+            Vec::new()
+        };
+        Ok(Self { tensor: tensor.with_engine(storage), indices, values, atoms: size / values })
+    }
+
+    fn place(&self, first: i64, count: i64) -> Result<Place<'_>> {
+        Ok(match *self.tensor.engine() {
+            Storage::Registers(registers) => {
+                Place::Registers(registers, &self.indices[first as usize..][..count as usize])
+            }
+            memory => Place::Memory(memory.pointer(self.tensor.locate(first)?.linear(), count)?),
+        })
+    }
+
+    fn atom(&self, index: i64) -> Result<Place<'_>> {
+        self.place(index * self.values, self.values)
+    }
+}
+
+/// How much of a vector lies inside its tensor.
+#[derive(Clone, Copy)]
+enum Edge {
+    /// All of it where the condition holds, else none.
+    Whole(Pred),
+    /// This many of its first elements; possibly none, possibly more than it has.
+    Prefix(Int),
+}
+
+impl Edge {
+    fn of(coords: &Coords, first: i64, count: i64) -> Result<Self> {
+        let inside = coords.is_within(first)?;
+        if count == 1 {
+            return Ok(Self::Whole(inside));
+        }
+        let axis =
+            coords.layout().coalesce().leaves()[0].stride.axis().filter(|_| has_run(coords.layout(), count));
+        let axis = axis.ok_or_else(|| {
+            invalid!("a predicated vector must run along one axis, unlike in {}", coords.layout())
+        })?;
+        let (start, extent) = (coords.coordinate(first)?[axis], coords.engine().extents()[axis]);
+        if start.divisor() % count == 0 && extent.divisor() % count == 0 {
+            return Ok(Self::Whole(inside));
+        }
+        ensure!(*start.range().start() >= 0, "a predicated vector must not straddle the start of its tensor");
+        Ok(Self::Prefix(inside.select(extent - start, 0)))
+    }
+}
+
+fn copy_one(kind: CopyKind, src: &Side, dst: &Side, index: i64, edge: Edge) -> Result {
+    let element_bytes = src.tensor.engine().dtype().bytes() as i64;
+    let bytes = src.values * element_bytes;
+    match (kind, src.atom(index)?, dst.atom(index)?, edge) {
+        (CopyKind::Vector, from, to, Edge::Whole(inside)) => copy_vector(src, from, to, src.values, inside),
+        (CopyKind::Vector, from, to, Edge::Prefix(count)) => if_else(
+            count.ge(src.values),
+            || copy_vector(src, from, to, src.values, Pred::TRUE),
+            || {
+                (0..src.values).try_for_each(|element| {
+                    let at = index * src.values + element;
+                    copy_vector(src, src.place(at, 1)?, dst.place(at, 1)?, 1, count.gt(element))
+                })
+            },
+        ),
+        (CopyKind::Async, Place::Memory(from), Place::Memory(to), _)
+            if [from.space(), to.space()] == ["global", "shared"] =>
+        {
+            let mut operands = args![to, from, bytes];
+            match edge {
+                Edge::Whole(Pred::TRUE) => {}
+                Edge::Whole(inside) => {
+                    Feature::IGNORE_SOURCE.require();
+                    operands.push((!inside).into());
+                }
+                Edge::Prefix(count) => operands.push((count.min(src.values) * element_bytes).b32()),
+            }
+            // Only 16-byte copies can bypass L1.
+            emit(
+                if bytes == 16 { "cp.async.cg.shared.global" } else { "cp.async.ca.shared.global" },
+                operands,
+            );
+            Ok(())
+        }
+        (CopyKind::LoadMatrix { transpose }, Place::Memory(from), Place::Registers(to, indices), _)
+            if from.space() == "shared" =>
+        {
+            to.write_words(indices, |words| {
+                emit(
+                    matrix_opcode("ldmatrix", words.len(), transpose),
+                    args![Arg::vector(words.iter().copied()), from],
+                );
+            });
+            Ok(())
+        }
+        (CopyKind::StoreMatrix { transpose }, Place::Registers(from, indices), Place::Memory(to), _)
+            if to.space() == "shared" =>
+        {
+            Feature::since_hopper("stmatrix").require();
+            let words = from.read_words(indices);
+            emit(matrix_opcode("stmatrix", words.len(), transpose), args![to, Arg::vector(words)]);
+            Ok(())
+        }
+        (_, from, to, _) => {
+            Err(invalid!("a {kind:?} copy cannot go from {} to {}", from.space(), to.space()))
+        }
+    }
+}
+
+impl Place<'_> {
+    fn space(self) -> &'static str {
+        match self {
+            Self::Memory(pointer) => pointer.space(),
+            Self::Registers(..) => "registers",
+        }
+    }
+}
+
+fn matrix_opcode(name: &str, matrices: usize, transpose: bool) -> String {
+    format!("{name}.sync.aligned.m8n8.x{matrices}{}.shared.b16", if transpose { ".trans" } else { "" })
+}
+
+/// Moves `count` elements. Only global memory has edges, so `inside` guards that end.
+fn copy_vector(src: &Side, from: Place<'_>, to: Place<'_>, count: i64, inside: Pred) -> Result {
+    let dtype = src.tensor.engine().dtype();
+    let bytes = count as usize * dtype.bytes();
+    let guard = |place: Place<'_>| if place.space() == "global" { inside } else { Pred::TRUE };
+    match (from, to) {
+        (Place::Memory(pointer), Place::Registers(registers, indices)) => {
+            registers.write_words(indices, |words| load(pointer, bytes, words, guard(from)));
+        }
+        (Place::Registers(registers, indices), Place::Memory(pointer)) => {
+            store(
+                pointer,
+                bytes,
+                registers.read_words(indices).into_iter().map(Arg::from).collect(),
+                guard(to),
+            );
+        }
+        (Place::Registers(source, read), Place::Registers(target, written)) => {
+            let values = source.read_words(read);
+            target.write_words(written, |words| {
+                words.iter().zip(values).for_each(|(&word, value)| {
+                    emit(format!("mov.{}", word.class.name()), args![word, value])
+                });
+            });
+        }
+        (Place::Memory(_), Place::Memory(_)) => {
+            let staging = *Registers::tensor(dtype, Layout::col_major(count)?)?.engine();
+            let indices: Vec<usize> = (0..count as usize).collect();
+            copy_vector(src, from, Place::Registers(staging, &indices), count, inside)?;
+            copy_vector(src, Place::Registers(staging, &indices), to, count, inside)?;
+        }
+    }
+    Ok(())
+}

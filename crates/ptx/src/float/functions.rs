@@ -1,0 +1,132 @@
+//! Roots, exponentials and logarithms.
+//!
+//! On `f32` these are the special function unit's approximations, good to about 2⁻²². That unit has no
+//! `f64` forms, so there they are series, good to a few units in the last place.
+
+use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
+
+use super::Float;
+use crate::Int;
+use crate::ir::{Class, args};
+use crate::trace::{compute, locate};
+
+/// What `LN_2` lacks of ln 2.
+const LN_2_REMAINDER: f64 = 2.319_046_813_846_299_6e-17;
+const F64_FRACTION_BITS: u32 = 52;
+const F64_EXPONENT_BIAS: i64 = 1023;
+
+impl Float {
+    /// The correctly rounded square root.
+    #[track_caller]
+    pub fn sqrt(self) -> Self {
+        Self::apply("sqrt.rn", &[self])
+    }
+
+    /// `1 / self`; on `f32`, within one unit in the last place and much quicker than a division.
+    #[track_caller]
+    pub fn recip(self) -> Self {
+        Self::apply(if self.is_f64() { "rcp.rn" } else { "rcp.approx" }, &[self])
+    }
+
+    /// `1 / sqrt(self)`.
+    #[track_caller]
+    pub fn rsqrt(self) -> Self {
+        if self.is_f64() { self.sqrt().recip() } else { Self::apply("rsqrt.approx", &[self]) }
+    }
+
+    /// 2 to the power of `self`. On `f32`, results below the normal range are 0.
+    #[track_caller]
+    pub fn exp2(self) -> Self {
+        if !self.is_f64() {
+            return Self::apply("ex2.approx.ftz", &[self]);
+        }
+        locate();
+        let power = self.max(-1100.0).min(1100.0);
+        let whole = power.round_to_i32();
+        self.is_nan().select(self, scaled_exp((power - whole.to_f64()) * LN_2, whole))
+    }
+
+    /// e to the power of `self`. On `f32`, results below the normal range are 0.
+    #[track_caller]
+    pub fn exp(self) -> Self {
+        if !self.is_f64() {
+            return (self * LOG2_E).exp2();
+        }
+        locate();
+        let power = self.max(-760.0).min(760.0);
+        let whole = (power * LOG2_E).round_to_i32();
+        let rest = whole.to_f64().mul_add(-LN_2_REMAINDER, whole.to_f64().mul_add(-LN_2, power));
+        self.is_nan().select(self, scaled_exp(rest, whole))
+    }
+
+    /// The base-2 logarithm.
+    #[track_caller]
+    pub fn log2(self) -> Self {
+        if self.is_f64() { self.ln() * LOG2_E } else { Self::apply("lg2.approx", &[self]) }
+    }
+
+    /// The natural logarithm.
+    #[track_caller]
+    pub fn ln(self) -> Self {
+        if !self.is_f64() {
+            return self.log2() * LN_2;
+        }
+        locate();
+        // Split into 2^exponent * fraction, with the fraction between sqrt(1/2) and sqrt(2).
+        let subnormal = self.lt(f64::MIN_POSITIVE);
+        let bits = subnormal.select(self * 2_f64.powi(64), self).bits();
+        let exponent = (bits - (SQRT_2 / 2.0).to_bits() as i64) >> F64_FRACTION_BITS;
+        let fraction = Self::from_bits(bits - (exponent << F64_FRACTION_BITS));
+        // ln x = 2 atanh((x - 1) / (x + 1))
+        let z = (fraction - 1.0) / (fraction + 1.0);
+        let series = polynomial(z * z, (0..12).map(|term| 2.0 / f64::from(2 * term + 1))) * z;
+        let result = (exponent - subnormal.select(Int::from(64), 0)).to_f64().mul_add(LN_2, series);
+        let at_edges = self
+            .equals(0.0)
+            .select(Self::from(f64::NEG_INFINITY), self.lt(0.0).select(Self::from(f64::NAN), self));
+        (self.gt(0.0) & self.lt(f64::INFINITY)).select(result, at_edges)
+    }
+
+    /// `1 / (1 + exp(-self))`.
+    #[track_caller]
+    pub fn sigmoid(self) -> Self {
+        let denominator = 1.0 + (-self).exp();
+        Self::apply(if self.is_f64() { "rcp.rn" } else { "rcp.approx.ftz" }, &[denominator])
+    }
+
+    /// The hyperbolic tangent. Its error is absolute: tiny results are not relatively accurate.
+    #[track_caller]
+    pub fn tanh(self) -> Self {
+        (self * 2.0).sigmoid().mul_add(2.0, -1.0)
+    }
+
+    fn is_f64(self) -> bool {
+        self.class() == Class::F64
+    }
+
+    fn bits(self) -> Int {
+        Int::unknown(compute(Class::B64, "mov.b64", args![self.reg(Class::F64)]))
+    }
+
+    fn from_bits(bits: Int) -> Self {
+        Self::of(compute(Class::F64, "mov.b64", args![bits.reg(Class::B64)]))
+    }
+}
+
+/// `exp(x) * 2^power` in `f64`, for `|x| <= ln(2) / 2`.
+fn scaled_exp(x: Float, power: Int) -> Float {
+    let taylor = polynomial(x, (0..14).map(|term| 1.0 / (1..=term).map(f64::from).product::<f64>()));
+    // Each half of the power is a normal number, even where the result overflows or is subnormal.
+    let half = power >> 1;
+    let two_to = |power: Int| Float::from_bits((power + F64_EXPONENT_BIAS) << F64_FRACTION_BITS);
+    taylor * two_to(half) * two_to(power - half)
+}
+
+/// Horner's rule. The constant coefficient comes first.
+fn polynomial(x: Float, coefficients: impl DoubleEndedIterator<Item = f64>) -> Float {
+    coefficients
+        .rev()
+        .map(Float::from)
+        .reduce(|sum, coefficient| sum.mul_add(x, coefficient))
+        .unwrap_or(0.0.into())
+}

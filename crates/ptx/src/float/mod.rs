@@ -1,0 +1,223 @@
+//! Floating-point values that a kernel computes with.
+
+mod functions;
+
+use std::ops;
+
+use crate::ir::{Arg, Class, Reg, args};
+use crate::trace::{compute, locate};
+use crate::{DType, Int, Pred};
+
+/// An `f32` or an `f64`; which one is settled while the kernel is generated, so one closure serves both.
+///
+/// A constant takes the width of the value that it meets, and is an `f32` on its own. Mixed widths
+/// compute in `f64`. Each operator rounds to nearest and is never fused; [`mul_add`](Self::mul_add) is.
+/// The narrower types exist only in tensors, which convert on access.
+#[derive(Clone, Copy, Debug)]
+pub struct Float(Repr);
+
+#[derive(Clone, Copy, Debug)]
+enum Repr {
+    Const(f64),
+    Reg(Reg),
+}
+
+impl Float {
+    /// [`DType::F32`] or [`DType::F64`].
+    pub fn dtype(self) -> DType {
+        if self.class() == Class::F64 { DType::F64 } else { DType::F32 }
+    }
+
+    /// The value rounded to an `f32`.
+    #[track_caller]
+    pub fn to_f32(self) -> Self {
+        locate();
+        Self::of(self.reg(Class::F32))
+    }
+
+    /// The value as an `f64`.
+    #[track_caller]
+    pub fn to_f64(self) -> Self {
+        locate();
+        Self::of(self.reg(Class::F64))
+    }
+
+    /// The nearest `i32`, ties to even, saturating.
+    #[track_caller]
+    pub fn round_to_i32(self) -> Int {
+        locate();
+        let class = self.class();
+        Int::unknown(compute(Class::B32, format!("cvt.rni.s32.{}", class.name()), args![self.reg(class)]))
+    }
+
+    /// `self * factor + addend`, rounded once.
+    #[track_caller]
+    pub fn mul_add(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
+        Self::apply("fma.rn", &[self, factor.into(), addend.into()])
+    }
+
+    /// The magnitude.
+    #[track_caller]
+    pub fn abs(self) -> Self {
+        Self::apply("abs", &[self])
+    }
+
+    /// The smaller of the two. A NaN loses to a number.
+    #[track_caller]
+    pub fn min(self, other: impl Into<Self>) -> Self {
+        Self::apply("min", &[self, other.into()])
+    }
+
+    /// The larger of the two. A NaN loses to a number.
+    #[track_caller]
+    pub fn max(self, other: impl Into<Self>) -> Self {
+        Self::apply("max", &[self, other.into()])
+    }
+
+    /// Whether `self < other`.
+    #[track_caller]
+    pub fn lt(self, other: impl Into<Self>) -> Pred {
+        self.compare("lt", other.into())
+    }
+
+    /// Whether `self <= other`.
+    #[track_caller]
+    pub fn le(self, other: impl Into<Self>) -> Pred {
+        self.compare("le", other.into())
+    }
+
+    /// Whether `self > other`.
+    #[track_caller]
+    pub fn gt(self, other: impl Into<Self>) -> Pred {
+        self.compare("gt", other.into())
+    }
+
+    /// Whether `self >= other`.
+    #[track_caller]
+    pub fn ge(self, other: impl Into<Self>) -> Pred {
+        self.compare("ge", other.into())
+    }
+
+    /// Whether `self == other`.
+    #[track_caller]
+    pub fn equals(self, other: impl Into<Self>) -> Pred {
+        self.compare("eq", other.into())
+    }
+
+    /// Whether the value is a NaN.
+    #[track_caller]
+    pub fn is_nan(self) -> Pred {
+        self.compare("nan", self)
+    }
+
+    #[track_caller]
+    fn compare(self, relation: &str, other: Self) -> Pred {
+        locate();
+        let class = self.class().max(other.class());
+        Pred::of(compute(
+            Class::Pred,
+            format!("setp.{relation}.{}", class.name()),
+            args![self.reg(class), other.arg(class)],
+        ))
+    }
+
+    /// Records `operation` at the width of the widest operand.
+    #[track_caller]
+    fn apply(operation: &str, operands: &[Self]) -> Self {
+        locate();
+        let class = operands.iter().fold(Class::F32, |class, operand| class.max(operand.class()));
+        let args = operands.iter().map(|operand| operand.arg(class)).collect();
+        Self::of(compute(class, format!("{operation}.{}", class.name()), args))
+    }
+
+    pub(crate) fn of(reg: Reg) -> Self {
+        Self(Repr::Reg(reg))
+    }
+
+    pub(crate) fn as_const(self) -> Option<f64> {
+        match self.0 {
+            Repr::Const(value) => Some(value),
+            Repr::Reg(_) => None,
+        }
+    }
+
+    pub(crate) fn class(self) -> Class {
+        match self.0 {
+            Repr::Const(_) => Class::F32,
+            Repr::Reg(reg) => reg.class,
+        }
+    }
+
+    pub(crate) fn arg(self, class: Class) -> Arg {
+        match (self.0, class) {
+            (Repr::Const(value), Class::F64) => format!("0d{:016X}", value.to_bits()).into(),
+            (Repr::Const(value), _) => format!("0f{:08X}", (value as f32).to_bits()).into(),
+            (Repr::Reg(_), _) => self.reg(class).into(),
+        }
+    }
+
+    pub(crate) fn reg(self, class: Class) -> Reg {
+        match self.0 {
+            Repr::Const(_) => compute(class, format!("mov.{}", class.name()), args![self.arg(class)]),
+            Repr::Reg(reg) if reg.class == class => reg,
+            Repr::Reg(reg) if class == Class::F64 => compute(class, "cvt.f64.f32", args![reg]),
+            Repr::Reg(reg) => compute(class, "cvt.rn.f32.f64", args![reg]),
+        }
+    }
+}
+
+impl From<f64> for Float {
+    fn from(value: f64) -> Self {
+        Self(Repr::Const(value))
+    }
+}
+
+macro_rules! operators {
+    ($($Trait:ident $method:ident;)*) => {$(
+        impl ops::$Trait for Float {
+            type Output = Float;
+
+            #[track_caller]
+            fn $method(self, other: Float) -> Float {
+                match (self.as_const(), other.as_const()) {
+                    (Some(a), Some(b)) => a.$method(b).into(),
+                    _ => Float::apply(concat!(stringify!($method), ".rn"), &[self, other]),
+                }
+            }
+        }
+
+        impl ops::$Trait<f64> for Float {
+            type Output = Float;
+
+            #[track_caller]
+            fn $method(self, other: f64) -> Float {
+                self.$method(Float::from(other))
+            }
+        }
+
+        impl ops::$Trait<Float> for f64 {
+            type Output = Float;
+
+            #[track_caller]
+            fn $method(self, other: Float) -> Float {
+                Float::from(self).$method(other)
+            }
+        }
+    )*};
+}
+
+operators! {
+    Add add;
+    Sub sub;
+    Mul mul;
+    Div div;
+}
+
+impl ops::Neg for Float {
+    type Output = Self;
+
+    #[track_caller]
+    fn neg(self) -> Self {
+        self.as_const().map_or_else(|| Self::apply("neg", &[self]), |value| Self::from(-value))
+    }
+}

@@ -1,0 +1,98 @@
+//! Barriers in shared memory, which count arrivals and the bytes of asynchronous copies.
+
+use crate::control::branch;
+use crate::error::invalid;
+use crate::ir::{Arg, Class, Statement, args};
+use crate::trace::{self, Feature, compute, emit, emit_if, locate, register};
+use crate::{Arch, Builder, Int, Pred};
+
+const BYTES: i64 = 8;
+
+/// An array of `mbarrier` objects.
+#[derive(Clone, Copy, Debug)]
+pub struct Barriers {
+    first: Int,
+    count: i64,
+}
+
+impl Barriers {
+    /// Allocates `count` barriers. One thread must [`init`](Barrier::init) each before any is used.
+    #[track_caller]
+    pub fn new(builder: &mut Builder, count: u32) -> Self {
+        locate();
+        Self { first: builder.allocate_shared(BYTES * i64::from(count), BYTES), count: count.into() }
+    }
+
+    /// The barrier at `index`.
+    #[track_caller]
+    pub fn at(self, index: impl Into<Int>) -> Barrier {
+        locate();
+        let index = index.into();
+        if *index.range().start() >= self.count || *index.range().end() < 0 {
+            trace::fail(invalid!("there is no barrier {index} among {}", self.count));
+        }
+        Barrier { address: self.first + index * BYTES }
+    }
+}
+
+/// One `mbarrier`. A phase completes when its arrivals and its expected bytes are all in, and the next
+/// phase then begins.
+#[derive(Clone, Copy, Debug)]
+pub struct Barrier {
+    address: Int,
+}
+
+impl Barrier {
+    /// Starts phase 0, and sets the arrivals that complete each phase.
+    #[track_caller]
+    pub fn init(self, arrivals: i64) {
+        locate();
+        if !(1..1 << 20).contains(&arrivals) {
+            trace::fail(invalid!("an mbarrier counts from 1 to 2^20 - 1 arrivals, not {arrivals}"));
+        }
+        emit("mbarrier.init.shared.b64", args![self.arg(), arrivals]);
+    }
+
+    /// Arrives, in the threads where `condition` holds.
+    #[track_caller]
+    pub fn arrive(self, condition: Pred) {
+        locate();
+        emit_if(condition, "mbarrier.arrive.shared.b64", args![register(Class::B64), self.arg()]);
+    }
+
+    /// Arrives at this barrier's twin in the block `rank` of the cluster, where `condition` holds.
+    #[track_caller]
+    pub fn arrive_in_block(self, rank: Int, condition: Pred) {
+        locate();
+        Feature::since_hopper("clusters").require();
+        let twin =
+            compute(Class::B32, "mapa.shared::cluster.u32", args![self.address.reg(Class::B32), rank.b32()]);
+        emit_if(condition, "mbarrier.arrive.shared::cluster.b64", args!["_", Arg::address(twin, 0)]);
+    }
+
+    /// Arrives, and makes the phase wait for `bytes` more of TMA's copies.
+    #[track_caller]
+    pub fn arrive_expecting(self, bytes: impl Into<Int>) {
+        locate();
+        Feature::since_hopper("mbarrier byte counts").require();
+        emit("mbarrier.arrive.expect_tx.shared.b64", args!["_", self.arg(), bytes.into().b32()]);
+    }
+
+    /// Waits until the latest phase with this `parity`, 0 or 1, is complete. On a new barrier, parity 1 is.
+    #[track_caller]
+    pub fn wait(self, parity: impl Into<Int>) {
+        locate();
+        Feature::PARITY_WAIT.require();
+        // `try_wait` sleeps in hardware; before Hopper there is only polling.
+        let test = if trace::arch() >= Arch::Sm90a { "try_wait" } else { "test_wait" };
+        let (complete, again) = (register(Class::Pred), trace::new_label("wait"));
+        let operands = args![complete, self.arg(), parity.into().b32()];
+        trace::statement(Statement::Label(again.clone()));
+        emit(format!("mbarrier.{test}.parity.shared.b64"), operands);
+        branch(!Pred::of(complete), &again);
+    }
+
+    pub(crate) fn arg(self) -> Arg {
+        self.address.address(Class::B32)
+    }
+}

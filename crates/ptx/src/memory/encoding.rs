@@ -1,0 +1,111 @@
+//! Converts between scalars and the bits that tensors store.
+//!
+//! A word is a 32-bit register, or a 64-bit one for the 64-bit types. Narrow elements share a word, the
+//! first in its lowest bits.
+
+use crate::int::Facts;
+use crate::ir::{Arg, Class, Reg, args};
+use crate::trace::{Feature, compute, define, register, snapshot};
+use crate::value::Sealed;
+use crate::{DType, Float, Int, Value};
+
+pub(super) fn word_class(dtype: DType) -> Class {
+    if dtype.bits() == 64 { Class::B64 } else { Class::B32 }
+}
+
+/// How many elements share a word.
+pub(super) fn lanes(dtype: DType) -> usize {
+    (32 / dtype.bits()).max(1)
+}
+
+/// Element `lane` of `word`, as it is now.
+pub(super) fn decode(dtype: DType, word: Reg, lane: usize) -> Value {
+    let float = |class, opcode: &str, args| Float::of(snapshot(class, opcode, args)).into();
+    let byte = |opcode: &str, range| {
+        Int::atom(snapshot(Class::B32, opcode, args![word, 8 * lane as i64, 8]), Facts::new(range, 1)).into()
+    };
+    match dtype {
+        DType::F32 | DType::TF32 => float(Class::F32, "mov.b32", args![word]),
+        DType::F64 => float(Class::F64, "mov.b64", args![word]),
+        DType::F16 => float(Class::F32, "cvt.f32.f16", args![halves(word)[lane]]),
+        DType::BF16 if lane == 0 => float(Class::F32, "shl.b32", args![word, 16]),
+        DType::BF16 => float(Class::F32, "and.b32", args![word, "0xffff0000"]),
+        DType::E4M3 | DType::E5M2 => {
+            Feature::FP8.require();
+            let pair = snapshot(Class::B32, format!("cvt.rn.f16x2.{dtype}x2"), args![halves(word)[lane / 2]]);
+            decode(DType::F16, pair, lane % 2)
+        }
+        DType::I8 => byte("bfe.s32", -128..=127),
+        DType::U8 => byte("bfe.u32", 0..=255),
+        DType::U32 => Int::unsigned(snapshot(Class::B32, "mov.b32", args![word])).into(),
+        _ => Int::unknown(snapshot(word.class, format!("mov.{}", word.class.name()), args![word])).into(),
+    }
+}
+
+fn halves(word: Reg) -> [Reg; 2] {
+    let halves = [register(Class::B16), register(Class::B16)];
+    define("mov.b32", Arg::vector(halves), args![word]);
+    halves
+}
+
+/// The word whose first lanes hold `values`. The others are unspecified.
+///
+/// Floats round to nearest. They saturate in the integer and 8-bit types; integers wrap.
+pub(super) fn encode(dtype: DType, values: &[Value]) -> Arg {
+    let value = |lane: usize| values[lane.min(values.len() - 1)];
+    let single = |lane: usize| Float::convert(value(lane)).reg(Class::F32);
+    if values.iter().all(|&value| is_zero(value)) {
+        return Arg::Imm(0);
+    }
+    match (dtype, value(0)) {
+        (DType::F32 | DType::TF32, _) => single(0).into(),
+        (DType::F64, Value::Float(value)) => value.reg(Class::F64).into(),
+        (DType::F64, other) => Int::convert(other).to_f64().reg(Class::F64).into(),
+        (DType::F16 | DType::BF16, _) => {
+            compute(Class::B32, format!("cvt.rn.{dtype}x2.f32"), args![single(1), single(0)]).into()
+        }
+        (DType::E4M3 | DType::E5M2, _) => {
+            Feature::FP8.require();
+            let pair = |lane| {
+                compute(
+                    Class::B16,
+                    format!("cvt.rn.satfinite.{dtype}x2.f32"),
+                    args![single(lane + 1), single(lane)],
+                )
+            };
+            compute(Class::B32, "mov.b32", args![Arg::vector([pair(0), pair(2)])]).into()
+        }
+        _ => {
+            let mut words = values.iter().map(|&value| integer_word(dtype, value));
+            let first = words.next().expect("a word has an element");
+            (1..).zip(words).fold(first, |word, (lane, element)| insert(dtype, word, lane, element)).into()
+        }
+    }
+}
+
+fn is_zero(value: Value) -> bool {
+    match value {
+        Value::Int(value) => value == Int::from(0),
+        Value::Float(value) => value.as_const().is_some_and(|value| value.to_bits() == 0),
+        Value::Pred(value) => value.as_const() == Some(false),
+    }
+}
+
+fn integer_word(dtype: DType, value: Value) -> Reg {
+    let class = word_class(dtype);
+    let Value::Float(value) = value else { return Int::convert(value).reg(class) };
+    let sign = if matches!(dtype, DType::U8 | DType::U32 | DType::U64) { 'u' } else { 's' };
+    let source = value.reg(value.class());
+    compute(class, format!("cvt.rni.{sign}{}.{}", dtype.bits(), source.class.name()), args![source])
+}
+
+/// `word` with the lowest element of `element` in `lane`.
+pub(super) fn insert(dtype: DType, word: Reg, lane: usize, element: impl Into<Arg>) -> Reg {
+    let bits = dtype.bits() as i64;
+    snapshot(Class::B32, "bfi.b32", args![element.into(), word, lane as i64 * bits, bits])
+}
+
+/// A word whose lowest element is `lane` of `word`.
+pub(super) fn extract(dtype: DType, word: Reg, lane: usize) -> Reg {
+    if lane == 0 { word } else { snapshot(Class::B32, "shr.u32", args![word, (lane * dtype.bits()) as i64]) }
+}

@@ -1,0 +1,214 @@
+//! Rings of shared-memory stages that are filled ahead of their use.
+
+use crate::error::ensure;
+use crate::ir::args;
+use crate::trace::{emit, locate};
+use crate::{
+    Barrier, Barriers, Builder, Int, Pred, Result, Var, cluster_size, cp_async_commit, cp_async_wait, lane,
+    sync_block, sync_cluster, thread_rank, when,
+};
+
+/// A position that goes round a ring, with the parity of its laps.
+#[derive(Clone, Copy, Debug)]
+struct Cursor {
+    stages: i64,
+    stage: Var<Int>,
+    parity: Var<Int>,
+}
+
+impl Cursor {
+    fn new(stages: i64, parity: i64) -> Self {
+        Self { stages, stage: Var::int(0, 0..=stages - 1), parity: Var::int(parity, 0..=1) }
+    }
+
+    /// Returns the stage and its parity, and moves on.
+    fn take(self) -> (Int, Int) {
+        let (stage, parity) = (self.stage.get(), self.parity.get());
+        let wraps = stage.equals(self.stages - 1);
+        self.stage.set(wraps.select(Int::from(0), stage + 1));
+        self.parity.set(wraps.select(parity ^ 1, parity));
+        (stage, parity)
+    }
+}
+
+/// Stages that the whole block fills with `cp.async` and then reads.
+///
+/// Fill all but one stage first. Then alternate [`next_full`](Self::next_full) with one more fill, which
+/// takes the stage that was read before it.
+#[derive(Clone, Copy, Debug)]
+pub struct AsyncStages {
+    write: Cursor,
+    read: Cursor,
+}
+
+impl AsyncStages {
+    /// An empty ring of at least two stages.
+    #[track_caller]
+    pub fn new(stages: i64) -> Result<Self> {
+        locate();
+        ensure!(stages >= 2, "a cp.async pipeline needs at least 2 stages, not {stages}");
+        Ok(Self { write: Cursor::new(stages, 0), read: Cursor::new(stages, 0) })
+    }
+
+    /// The stage to fill next.
+    #[track_caller]
+    pub fn acquire(&self) -> Int {
+        locate();
+        self.write.take().0
+    }
+
+    /// Ends the copies into the acquired stage. Call it even if there were none: waits count the groups.
+    #[track_caller]
+    pub fn commit(&self) {
+        cp_async_commit();
+    }
+
+    /// Waits until every thread's copies into the oldest stage have landed, and returns it. Every thread has
+    /// then also finished with the stage before.
+    #[track_caller]
+    pub fn next_full(&self) -> Int {
+        cp_async_wait(self.read.stages as u32 - 2);
+        sync_block();
+        self.read.take().0
+    }
+
+    /// Waits until no copy is in flight and no thread reads a stage, so that the memory can be used again.
+    #[track_caller]
+    pub fn drain(&self) {
+        cp_async_wait(0);
+        sync_block();
+    }
+}
+
+/// Stages that one thread fills with TMA and consumer warps read, each guarded by a full and an empty
+/// `mbarrier`.
+///
+/// In a cluster, a producer may multicast into every block, so a stage is empty only once the consumers of
+/// all blocks have released it.
+#[derive(Clone, Copy, Debug)]
+pub struct Ring {
+    stages: i64,
+    full: Barriers,
+    empty: Barriers,
+}
+
+impl Ring {
+    /// Allocates and initialises the barriers of a ring in which `consumer_warps` warps of each block read
+    /// each stage. Every thread of the cluster must reach this call.
+    #[track_caller]
+    pub fn new(builder: &mut Builder, stages: u32, consumer_warps: i64) -> Result<Self> {
+        locate();
+        ensure!(stages > 0, "a ring needs at least one stage");
+        let (full, empty) = (Barriers::new(builder, stages), Barriers::new(builder, stages));
+        when(thread_rank().equals(0), || {
+            for stage in 0..i64::from(stages) {
+                full.at(stage).init(1);
+                empty.at(stage).init(consumer_warps * cluster_size());
+            }
+            if cluster_size() > 1 {
+                emit("fence.mbarrier_init.release.cluster", args![]);
+            }
+            Ok(())
+        })?;
+        if cluster_size() > 1 {
+            sync_cluster()
+        } else {
+            sync_block()
+        }
+        Ok(Self { stages: stages.into(), full, empty })
+    }
+
+    /// The producer's end, for one thread of each block.
+    #[track_caller]
+    pub fn producer(self) -> RingProducer {
+        locate();
+        // Parity 1 passes on a new barrier, so the first lap finds every stage empty.
+        RingProducer { ring: self, next: Cursor::new(self.stages, 1) }
+    }
+
+    /// The consumers' end, for whole warps.
+    #[track_caller]
+    pub fn consumer(self) -> RingConsumer {
+        locate();
+        RingConsumer { ring: self, next: Cursor::new(self.stages, 0), oldest: Cursor::new(self.stages, 0) }
+    }
+}
+
+/// A stage that its producer may fill.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct RingSlot {
+    /// Which stage it is.
+    pub stage: Int,
+    /// The barrier that the copies into it report to.
+    pub full: Barrier,
+}
+
+/// The end of a [`Ring`] that fills stages.
+#[derive(Clone, Copy, Debug)]
+pub struct RingProducer {
+    ring: Ring,
+    next: Cursor,
+}
+
+impl RingProducer {
+    /// Waits until the next stage is empty. It is full again once `bytes` have landed in this block.
+    #[track_caller]
+    pub fn acquire(&self, bytes: i64) -> RingSlot {
+        let stage = self.wait_empty();
+        let full = self.ring.full.at(stage);
+        full.arrive_expecting(bytes);
+        RingSlot { stage, full }
+    }
+
+    /// Keeps the block alive until the consumers of the other blocks have stopped signalling it.
+    #[track_caller]
+    pub fn finish(self) {
+        if cluster_size() > 1 {
+            for _ in 0..self.ring.stages {
+                self.wait_empty();
+            }
+        }
+    }
+
+    #[track_caller]
+    fn wait_empty(&self) -> Int {
+        locate();
+        let (stage, parity) = self.next.take();
+        self.ring.empty.at(stage).wait(parity);
+        stage
+    }
+}
+
+/// The end of a [`Ring`] that reads stages. It may hold several, and releases them in order.
+#[derive(Clone, Copy, Debug)]
+pub struct RingConsumer {
+    ring: Ring,
+    next: Cursor,
+    oldest: Cursor,
+}
+
+impl RingConsumer {
+    /// Waits until the next stage is full, and returns it.
+    #[track_caller]
+    pub fn wait(&self) -> Int {
+        locate();
+        let (stage, parity) = self.next.take();
+        self.ring.full.at(stage).wait(parity);
+        stage
+    }
+
+    /// Hands back the oldest stage held. One lane speaks for the warp, so all its lanes must be done with the
+    /// stage: after `wgmma_wait` they are; after ordinary loads, call `sync_warp` first.
+    #[track_caller]
+    pub fn release(&self) {
+        locate();
+        let empty = self.ring.empty.at(self.oldest.take().0);
+        let speaks: Pred = lane().lt(cluster_size());
+        if cluster_size() > 1 {
+            empty.arrive_in_block(lane() % cluster_size(), speaks)
+        } else {
+            empty.arrive(speaks)
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Barriers and fences.
+
+use crate::error::invalid;
+use crate::ir::args;
+use crate::thread::ALL_LANES;
+use crate::trace::{self, Feature, emit, locate};
+use crate::{Int, WARP};
+
+/// Waits for every lane of the warp, and orders their memory accesses.
+#[track_caller]
+pub fn sync_warp() {
+    locate();
+    emit("bar.warp.sync", args![ALL_LANES]);
+}
+
+/// Waits for every thread of the block, and orders their memory accesses.
+#[track_caller]
+pub fn sync_block() {
+    locate();
+    emit("bar.sync", args![0]);
+}
+
+/// Waits until `threads` threads, in whole warps, have reached the named barrier `id`: 1 to 15.
+#[track_caller]
+pub fn sync_threads(id: impl Into<Int>, threads: i64) {
+    named_barrier("bar.sync", id.into(), threads);
+}
+
+/// Counts the warp towards the `threads` of the named barrier `id`, without waiting.
+#[track_caller]
+pub fn arrive_at(id: impl Into<Int>, threads: i64) {
+    named_barrier("bar.arrive", id.into(), threads);
+}
+
+#[track_caller]
+fn named_barrier(opcode: &str, id: Int, threads: i64) {
+    locate();
+    let ids = id.range();
+    if *ids.start() < 1 || *ids.end() > 15 || threads <= 0 || threads % WARP != 0 {
+        trace::fail(invalid!(
+            "named barriers are 1 to 15 and count whole warps, not {ids:?} and {threads} threads"
+        ));
+    }
+    emit(opcode, args![id.b32(), threads]);
+}
+
+/// Waits for every thread of the cluster, and orders their memory accesses.
+#[track_caller]
+pub fn sync_cluster() {
+    locate();
+    Feature::since_hopper("clusters").require();
+    emit("barrier.cluster.arrive.aligned", args![]);
+    emit("barrier.cluster.wait.aligned", args![]);
+}
+
+/// Orders this thread's earlier memory accesses before its later ones, as the whole GPU sees them.
+#[track_caller]
+pub fn fence_gpu() {
+    locate();
+    emit("fence.acq_rel.gpu", args![]);
+}
+
+/// Makes this thread's ordinary writes to shared memory visible to TMA and `wgmma`. Each writer fences
+/// before the barrier that hands the data over.
+#[track_caller]
+pub fn fence_async_proxy() {
+    locate();
+    Feature::since_hopper("async proxy").require();
+    emit("fence.proxy.async.shared::cta", args![]);
+}
+
+/// Closes the group of this thread's `cp.async` copies that are in no group yet.
+#[track_caller]
+pub fn cp_async_commit() {
+    locate();
+    emit("cp.async.commit_group", args![]);
+}
+
+/// Waits until at most the latest `pending` of this thread's `cp.async` groups are unfinished.
+#[track_caller]
+pub fn cp_async_wait(pending: u32) {
+    locate();
+    emit("cp.async.wait_group", args![i64::from(pending)]);
+}
+
+/// In a dependent launch, waits until the kernels before this one have finished and their writes are
+/// visible. In any other launch it does nothing.
+#[track_caller]
+pub fn wait_for_earlier_kernels() {
+    locate();
+    Feature::since_hopper("dependent launch").require();
+    emit("griddepcontrol.wait", args![]);
+}
+
+/// Lets a dependent kernel start once every block has called this or ended. It may then run its set-up, up
+/// to its [`wait_for_earlier_kernels`].
+#[track_caller]
+pub fn let_later_kernels_start() {
+    locate();
+    Feature::since_hopper("dependent launch").require();
+    emit("griddepcontrol.launch_dependents", args![]);
+}
