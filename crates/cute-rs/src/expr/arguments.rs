@@ -99,7 +99,9 @@ macro_rules! arguments {
 
 arguments! {
     i64, "an integer" { Value::Tuple(Tuple::Leaf(integer)) => Ok(*integer) }
-    usize, "a position from 0" { Value::Tuple(Tuple::Leaf(position @ 0..)) => Ok(usize::try_from(*position).unwrap_or(usize::MAX)) }
+    usize, "a position from 0" {
+        Value::Tuple(Tuple::Leaf(position @ 0..)) => Ok(usize::try_from(*position).unwrap_or(usize::MAX)),
+    }
     Tuple, "an integer or a tuple of integers" { Value::Tuple(tuple) => Ok(tuple.clone()) }
     Coord, "a coordinate" {
         Value::Coord(coord) => Ok(coord.clone()),

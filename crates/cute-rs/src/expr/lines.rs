@@ -68,6 +68,11 @@ pub fn evaluate_lines(mut input: impl BufRead, mut output: impl Write) -> io::Re
 
 /// `None` for a line with no expression.
 fn evaluate_line(line: &[u8]) -> Option<Result<Value, Error>> {
+    if let Some(end) = line.trim_ascii_end().iter().position(|&byte| byte == b'\r') {
+        let message = "a line ends with CR alone; end lines with LF or CRLF".to_owned();
+        let column = String::from_utf8_lossy(&line[..end]).chars().count() + 1;
+        return Some(Err(value::Error::Parse { column, message }.into()));
+    }
     let code = line.split(|&byte| byte == b'#').next()?.trim_ascii_end();
     let text = code.utf8_chunks().next()?.valid();
     if text.len() < code.len() {

@@ -68,9 +68,9 @@ pub enum Value {
 
 impl Value {
     /// The picture of a layout of any kind, an atom, a tiled copy or MMA, or an access pattern. A shape is
-    /// drawn as its column-major layout.
+    /// drawn as its column-major layout. The title is the value as it prints.
     pub fn picture(&self) -> Result<Picture> {
-        match self {
+        let picture = match self {
             Self::Tuple(shape) => Picture::layout(&Layout::col_major(shape.clone())?),
             Self::Layout(layout) => Picture::layout(layout),
             Self::Slice { tensor, axes } => Picture::located(self, tensor, *axes),
@@ -83,7 +83,8 @@ impl Value {
             Self::TiledMma(mma) => Picture::tiled_mma(mma),
             Self::Access(access) => Ok(Picture::banks(access)),
             _ => Err(Error::Rank(format!("{self} is not a layout, so there is nothing to draw"))),
-        }
+        };
+        Ok(picture?.titled(self))
     }
 
     /// The slice that `tensor` is, with an origin of `axes` axes.

@@ -32,27 +32,38 @@ use crate::value::{Error, Result};
 /// The most elements in a picture, and the most `(thread, value)` pairs that are looked at to draw one grid.
 pub const MAX_CELLS: i64 = 1 << 17;
 
-/// Grids of labelled cells.
+/// Grids of labelled cells, under a title that says what they show.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Picture {
+    title: String,
     grids: Vec<Grid>,
 }
 
 impl Picture {
-    /// The grids one below the other, drawn with box characters.
+    fn new(title: impl fmt::Display, grids: Vec<Grid>) -> Self {
+        Self { title: title.to_string(), grids }
+    }
+
+    /// The same picture under another title.
+    pub fn titled(self, title: impl fmt::Display) -> Self {
+        Self::new(title, self.grids)
+    }
+
+    /// The title on the first line, then the grids one below the other, drawn with box characters.
     pub fn table(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| table::write(f, &self.grids))
+        fmt::from_fn(|f| table::write(f, self))
     }
 
     /// A standalone SVG document.
     pub fn svg(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| svg::write(f, &self.grids))
+        fmt::from_fn(|f| svg::write(f, self))
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 struct Grid {
-    title: String,
+    /// Tells the grids of a picture apart; empty if there is only one.
+    caption: String,
     /// The row and the column that the grid takes on a page.
     place: [usize; 2],
     rows: usize,
@@ -63,12 +74,12 @@ struct Grid {
 
 impl Grid {
     /// A grid at the top left of the page. `cells` must fill whole columns of `rows`, which must not be 0.
-    fn new(title: impl fmt::Display, rows: usize, cells: Vec<Cell>) -> Self {
-        Self { title: title.to_string(), place: [0, 0], rows, columns: cells.len() / rows, cells }
+    fn new(rows: usize, cells: Vec<Cell>) -> Self {
+        Self { caption: String::new(), place: [0, 0], rows, columns: cells.len() / rows, cells }
     }
 
-    fn placed(self, row: usize, column: usize) -> Self {
-        Self { place: [row, column], ..self }
+    fn placed(self, caption: impl fmt::Display, place: [usize; 2]) -> Self {
+        Self { caption: caption.to_string(), place, ..self }
     }
 
     fn transposed(self) -> Self {

@@ -3,16 +3,17 @@
 use std::fmt;
 
 use super::{Cell, Fill, Grid, Picture, cell_count};
-use crate::value::{Layout, Result, SharedLayout, SwizzledLayout, Tensor, Tuple};
+use crate::value::{Error, Layout, Result, SharedLayout, SwizzledLayout, Tensor, Tuple};
 
 /// How many slices of a layout of rank 3 or more stand side by side on a page.
 const SLICES_ACROSS: usize = 4;
+const MAX_SLICES: i64 = 256;
 
 impl Picture {
     /// The offset of each coordinate, shaded from the lowest to the highest.
     ///
     /// Mode 0 runs down and mode 1 across; a layout of rank 1 is one row. Further modes give one grid for
-    /// each of their coordinates. With basis strides the cells hold coordinates.
+    /// each of their coordinates, up to 256. With basis strides the cells hold coordinates.
     pub fn layout(layout: &Layout) -> Result<Self> {
         Self::located(layout, &Tensor::new((), layout), layout.axes())
     }
@@ -57,19 +58,25 @@ impl Picture {
     /// Cuts the cells of `layout`, in the order of its indices, into grids of its first two modes.
     fn sliced(title: impl fmt::Display, layout: &Layout, cells: Vec<Cell>) -> Result<Self> {
         let (rows, columns, outer) = match layout.extents()[..] {
-            [] | [_] => return Ok(Self { grids: vec![Grid::new(title, 1, cells)] }),
-            [rows, _] => return Ok(Self { grids: vec![Grid::new(title, rows as usize, cells)] }),
+            [] | [_] => return Ok(Self::new(title, vec![Grid::new(1, cells)])),
+            [rows, _] => return Ok(Self::new(title, vec![Grid::new(rows as usize, cells)])),
             [rows, columns, ref outer @ ..] => {
                 (rows as usize, columns as usize, Tuple::flat(outer.iter().copied()))
             }
         };
+        let (size, limit) = (outer.size()?, MAX_SLICES);
+        if size > limit {
+            let message = format!(
+                "{layout} needs {size} grids, and at most {limit} are drawn; group its modes into two"
+            );
+            return Err(Error::TooLarge { size, limit, message });
+        }
         let grid = |(slice, cells): (usize, &[Cell])| {
             let fixed: String =
                 outer.idx2crd(slice as i64)?.leaves().iter().map(|index| format!(",{index}")).collect();
-            let title =
-                if slice == 0 { format!("{title} at (_,_{fixed})") } else { format!("at (_,_{fixed})") };
-            Ok(Grid::new(title, rows, cells.to_vec()).placed(slice / SLICES_ACROSS, slice % SLICES_ACROSS))
+            let place = [slice / SLICES_ACROSS, slice % SLICES_ACROSS];
+            Ok(Grid::new(rows, cells.to_vec()).placed(format_args!("(_,_{fixed})"), place))
         };
-        Ok(Self { grids: cells.chunks(rows * columns).enumerate().map(grid).collect::<Result<_>>()? })
+        Ok(Self::new(title, cells.chunks(rows * columns).enumerate().map(grid).collect::<Result<_>>()?))
     }
 }

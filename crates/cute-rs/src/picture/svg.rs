@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Fill, Grid};
+use super::{Fill, Grid, Picture};
 
 const FONT_SIZE: usize = 12;
 /// A little more than a monospace character of that size takes.
@@ -13,8 +13,6 @@ const BASELINE: usize = 4;
 const CELL_PADDING: usize = 5;
 /// Around the page and between grids.
 const GAP: usize = 16;
-/// Above a grid: its title and its column numbers.
-const HEADER: usize = 3 * LINE_HEIGHT;
 
 /// Light enough for black text.
 const CATEGORIES: [&str; 8] =
@@ -28,6 +26,8 @@ struct Metrics {
     cell_height: usize,
     /// Left of a grid: its row numbers.
     margin: usize,
+    /// Above a grid: its column numbers, and any caption.
+    header: usize,
 }
 
 impl Metrics {
@@ -39,41 +39,49 @@ impl Metrics {
             cell_width: widest * CHARACTER_WIDTH + 2 * CELL_PADDING,
             cell_height: labels().map(Iterator::count).fold(1, usize::max) * LINE_HEIGHT + 2 * CELL_PADDING,
             margin: grids.iter().map(Grid::row_digits).fold(1, usize::max) * CHARACTER_WIDTH + CELL_PADDING,
+            header: if grids.iter().all(|grid| grid.caption.is_empty()) {
+                LINE_HEIGHT
+            } else {
+                3 * LINE_HEIGHT
+            },
         }
     }
 
     fn height(&self, grid: &Grid) -> usize {
-        HEADER + grid.rows * self.cell_height
+        self.header + grid.rows * self.cell_height
     }
 
     fn width(&self, grid: &Grid) -> usize {
-        self.margin + (grid.columns * self.cell_width).max(grid.title.len() * CHARACTER_WIDTH)
+        self.margin + (grid.columns * self.cell_width).max(grid.caption.len() * CHARACTER_WIDTH)
     }
 }
 
 /// Where each row (`axis` 0) or column (1) of the page starts, and last where the page ends.
-fn track_starts(grids: &[Grid], axis: usize, length: impl Fn(&Grid) -> usize) -> Vec<usize> {
+fn track_starts(grids: &[Grid], axis: usize, first: usize, length: impl Fn(&Grid) -> usize) -> Vec<usize> {
     let mut lengths = vec![0; grids.iter().map(|grid| grid.place[axis] + 1).fold(0, usize::max)];
     for grid in grids {
         lengths[grid.place[axis]] = length(grid).max(lengths[grid.place[axis]]);
     }
-    let mut starts = vec![GAP];
+    let mut starts = vec![first];
     for length in lengths {
         starts.push(starts[starts.len() - 1] + length + GAP);
     }
     starts
 }
 
-pub(super) fn write(f: &mut Formatter<'_>, grids: &[Grid]) -> fmt::Result {
+pub(super) fn write(f: &mut Formatter<'_>, Picture { title, grids }: &Picture) -> fmt::Result {
     let metrics = Metrics::of(grids);
-    let tops = track_starts(grids, 0, |grid| metrics.height(grid));
-    let lefts = track_starts(grids, 1, |grid| metrics.width(grid));
-    let (width, height) = (lefts[lefts.len() - 1], tops[tops.len() - 1]);
+    let tops = track_starts(grids, 0, 2 * GAP + BASELINE, |grid| metrics.height(grid));
+    let lefts = track_starts(grids, 1, GAP, |grid| metrics.width(grid));
+    let width = lefts[lefts.len() - 1].max(title.chars().count() * CHARACTER_WIDTH + 2 * GAP);
+    let height = tops[tops.len() - 1];
     write!(f, r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" "#)?;
     writeln!(f, r#"viewBox="0 0 {width} {height}" font-family="monospace" font-size="{FONT_SIZE}">"#)?;
     writeln!(f, r#"<rect width="{width}" height="{height}" fill="white"/>"#)?;
+    let title = title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    writeln!(f, r#"<text x="{GAP}" y="{}" font-weight="bold">{title}</text>"#, GAP + BASELINE)?;
     for grid in grids {
-        let (left, top) = (lefts[grid.place[1]] + metrics.margin, tops[grid.place[0]] + HEADER);
+        let (left, top) = (lefts[grid.place[1]] + metrics.margin, tops[grid.place[0]] + metrics.header);
         writeln!(f, r#"<g transform="translate({left} {top})">"#)?;
         write_headings(f, grid, &metrics)?;
         write_cells(f, grid, &metrics)?;
@@ -83,8 +91,9 @@ pub(super) fn write(f: &mut Formatter<'_>, grids: &[Grid]) -> fmt::Result {
 }
 
 fn write_headings(f: &mut Formatter<'_>, grid: &Grid, metrics: &Metrics) -> fmt::Result {
-    let title = grid.title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    writeln!(f, r#"<text y="-{}" font-weight="bold">{title}</text>"#, 2 * LINE_HEIGHT)?;
+    if !grid.caption.is_empty() {
+        writeln!(f, r#"<text y="-{}">{}</text>"#, LINE_HEIGHT + 2 * CELL_PADDING, grid.caption)?;
+    }
     writeln!(f, r#"<g fill="dimgray" text-anchor="middle">"#)?;
     for column in 0..grid.columns {
         let x = column * metrics.cell_width + metrics.cell_width / 2;

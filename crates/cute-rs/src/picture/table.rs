@@ -2,12 +2,13 @@
 
 use std::fmt::{self, Formatter};
 
-use super::Grid;
+use super::{Grid, Picture};
 
-pub(super) fn write(f: &mut Formatter<'_>, grids: &[Grid]) -> fmt::Result {
-    for (position, grid) in grids.iter().enumerate() {
-        if position > 0 {
-            writeln!(f)?;
+pub(super) fn write(f: &mut Formatter<'_>, picture: &Picture) -> fmt::Result {
+    writeln!(f, "{}", picture.title)?;
+    for grid in &picture.grids {
+        if !grid.caption.is_empty() {
+            writeln!(f, "\n{}", grid.caption)?;
         }
         write_grid(f, grid)?;
     }
@@ -22,7 +23,7 @@ fn write_grid(f: &mut Formatter<'_>, grid: &Grid) -> fmt::Result {
         format!("{:margin$} {left}{edges}{right}", "")
     };
 
-    write!(f, "{}\n{:margin$}", grid.title, "")?;
+    write!(f, "{:margin$}", "")?;
     (0..grid.columns).try_for_each(|column| write!(f, "   {column:>width$}"))?;
     writeln!(f, "\n{}", rule('┌', "┬", '┐'))?;
     let between_rows = rule('├', "┼", '┤');

@@ -1,7 +1,5 @@
 //! Pictures whose cells say which thread has each element.
 
-use std::fmt;
-
 use super::{Cell, Fill, Grid, Picture, cell_count};
 use crate::advice::{Access, BANKS, Wavefront};
 use crate::value::{CopyAtom, Error, Layout, Operand, Result, TiledCopy, TiledMma, Tuple};
@@ -18,38 +16,28 @@ impl Picture {
     /// # Ok::<(), cute_rs::value::Error>(())
     /// ```
     pub fn thread_value(layout_tv: &Layout, tile: &[i64]) -> Result<Self> {
-        Ok(Self { grids: vec![owners(layout_tv, layout_tv, tile)?] })
+        Ok(Self::new(layout_tv, vec![owners(layout_tv, tile)?]))
     }
 
     /// One step of a tiled copy: which thread reads each element and, if that differs, which writes it.
     pub fn tiled_copy(copy: &TiledCopy) -> Result<Self> {
-        Self::copy(copy.src_layout_tv(), copy.dst_layout_tv(), copy.tile_shape())
+        Ok(Self::new("tiled copy", sides(copy.src_layout_tv(), copy.dst_layout_tv(), copy.tile_shape())?))
     }
 
     /// As [`tiled_copy`](Self::tiled_copy), for one instruction, with its elements in rows of 16 bytes.
     pub fn copy_atom(atom: &CopyAtom) -> Result<Self> {
         let elements = atom.threads() * atom.values();
         let row = elements.min(16 / atom.dtype().bytes() as i64);
-        let picture = Self::copy(atom.src_layout(), atom.dst_layout(), &[row, elements / row])?;
-        Ok(Self { grids: picture.grids.into_iter().map(Grid::transposed).collect() })
-    }
-
-    fn copy(src: &Layout, dst: &Layout, tile: &[i64]) -> Result<Self> {
-        if src == dst {
-            return Ok(Self {
-                grids: vec![owners(format_args!("source and destination: {src}"), src, tile)?],
-            });
-        }
-        let source = owners(format_args!("source: {src}"), src, tile)?;
-        Ok(Self { grids: vec![source, owners(format_args!("destination: {dst}"), dst, tile)?.placed(0, 1)] })
+        let sides = sides(atom.src_layout(), atom.dst_layout(), &[row, elements / row])?;
+        Ok(Self::new("copy atom", sides.into_iter().map(Grid::transposed).collect()))
     }
 
     /// One step of a tiled MMA, set out as a product is by hand: A left of C, and B, as `K x N`, above it.
     pub fn tiled_mma(mma: &TiledMma) -> Result<Self> {
-        let grid = |operand, title: &str| owners(title, &mma.layout_tv(operand)?, &mma.tile_of(operand));
-        let a = grid(Operand::A, "A: M x K")?.placed(1, 0);
-        let b = grid(Operand::B, "B: K x N")?.transposed().placed(0, 1);
-        Ok(Self { grids: vec![a, b, grid(Operand::C, "C: M x N")?.placed(1, 1)] })
+        let grid = |operand| owners(&mma.layout_tv(operand)?, &mma.tile_of(operand));
+        let a = grid(Operand::A)?.placed("A: M x K", [1, 0]);
+        let b = grid(Operand::B)?.transposed().placed("B: K x N", [0, 1]);
+        Ok(Self::new("tiled MMA", vec![a, b, grid(Operand::C)?.placed("C: M x N", [1, 1])]))
     }
 
     /// The costliest instruction of one warp: a row for each pass through shared memory, a column for each
@@ -61,10 +49,16 @@ impl Picture {
             pass[bank].map(served).unwrap_or_default()
         };
         let cells = (0..BANKS).flat_map(|bank| passes.iter().map(move |pass| cell(pass, bank))).collect();
-        Self {
-            grids: vec![Grid::new("wavefronts x banks of the costliest instruction", passes.len(), cells)],
-        }
+        let caption = "the costliest instruction: wavefronts down, banks across";
+        Self::new(access, vec![Grid::new(passes.len(), cells).placed(caption, [0, 0])])
     }
+}
+
+fn sides(src: &Layout, dst: &Layout, tile: &[i64]) -> Result<Vec<Grid>> {
+    if src == dst {
+        return Ok(vec![owners(src, tile)?]);
+    }
+    Ok(vec![owners(src, tile)?.placed("source", [0, 0]), owners(dst, tile)?.placed("destination", [0, 1])])
 }
 
 /// The lowest `(thread, value)` that has a position, and whether another has it too.
@@ -75,7 +69,7 @@ struct Owner {
     shared: bool,
 }
 
-fn owners(title: impl fmt::Display, layout_tv: &Layout, tile: &[i64]) -> Result<Grid> {
+fn owners(layout_tv: &Layout, tile: &[i64]) -> Result<Grid> {
     if layout_tv.rank() != 2 {
         return Err(Error::Rank(format!("{layout_tv} does not have the two modes (thread, value)")));
     }
@@ -105,7 +99,7 @@ fn owners(title: impl fmt::Display, layout_tv: &Layout, tile: &[i64]) -> Result<
         fill: Fill::Category(thread),
     };
     let rows = if tile.len() < 2 { 1 } else { tile[0] as usize };
-    Ok(Grid::new(title, rows, owners.into_iter().map(|owner| owner.map(cell).unwrap_or_default()).collect()))
+    Ok(Grid::new(rows, owners.into_iter().map(|owner| owner.map(cell).unwrap_or_default()).collect()))
 }
 
 /// Counts through the threads whose coordinate is 0 in every mode of stride 0.

@@ -74,7 +74,8 @@ impl<L: fmt::Display> fmt::Display for Coord<L> {
 
 impl<L: Leaf> Layout<L> {
     /// The offset of `coord`. An integer may stand for any mode, however nested, and counts through it
-    /// leftmost first. The last leaf of that mode is taken as unbounded, which is how a tile overhangs.
+    /// leftmost first. The last leaf of that mode is taken as unbounded, which is how a tile overhangs,
+    /// and a negative index gives the negated offset.
     ///
     /// Law: the offset is the sum, over the leaves, of coordinate times stride.
     ///

@@ -1,7 +1,8 @@
 //! Layouts whose rank and nesting are known only at run time.
 //!
 //! Planners, parsers and kernels with configurable tiles use this form. Every operation either obeys
-//! its law or returns an [`Error`] that names the broken rule.
+//! its law or returns an [`Error`] that names the broken rule. The checks look at divisibility and carries,
+//! never at each element, so their cost does not depend on a layout's size.
 //!
 //! ```
 //! use cute_rs::value::Layout;
@@ -11,6 +12,12 @@
 //! assert_eq!(a.composition(b)?.to_string(), "((2,2),3):((24,2),8)");
 //! # Ok::<(), cute_rs::value::Error>(())
 //! ```
+//!
+//! # Run-time leaves
+//!
+//! A [`Leaf`] may be an integer that only a kernel will know. The laws then hold for every value that it can
+//! take, provided that extents are positive and that what [`Leaf::require_multiple_of`] promised is true.
+//! Where such a value would decide the structure of a result, the answer is [`Error::NotConstant`].
 
 mod atom_copy;
 mod atom_mma;

@@ -7,40 +7,82 @@ use super::{Error, Layout, Leaf, Mode, Result, Tuple};
 /// Each of these does to a tuple what the [`Layout`] method of the same name does to shape and stride.
 impl<T: Clone> Tuple<T> {
     /// The top-level mode at `position`.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!(Tuple::from([2, 3, 5]).mode(1)?.to_string(), "3");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn mode(&self, position: usize) -> Result<Self> {
         let missing = || Error::Rank(format!("there is no mode {position} among {} modes", self.rank()));
         self.modes().get(position).cloned().ok_or_else(missing)
     }
 
     /// The modes at `positions`, in that order.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!(Tuple::from([2, 3, 5]).select(&[2, 0])?.to_string(), "(5,2)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn select(&self, positions: &[usize]) -> Result<Self> {
         positions.iter().map(|&position| self.mode(position)).collect()
     }
 
     /// The modes in `range`.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!(Tuple::from([2, 3, 5]).take(1..3)?.to_string(), "(3,5)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn take(&self, range: Range<usize>) -> Result<Self> {
         let missing = || Error::Rank(format!("there are no modes {range:?} among {} modes", self.rank()));
         Ok(Self::Nest(self.modes().get(range.clone()).ok_or_else(missing)?.to_vec()))
     }
 
     /// The tuple with the modes in `range` wrapped into one.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!(Tuple::from([2, 3, 5]).group(0..2)?.to_string(), "((2,3),5)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn group(&self, range: Range<usize>) -> Result<Self> {
         let group = self.take(range.clone())?;
         Ok(self.spliced(range, group))
     }
 
     /// The tuple with `mode` in place of the one at `position`.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!(Tuple::from([2, 3, 5]).replace(1, 7.into())?.to_string(), "(2,7,5)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn replace(&self, position: usize, mode: Self) -> Result<Self> {
         self.mode(position)?;
         Ok(self.spliced(position..position + 1, mode))
     }
 
     /// The tuple with `mode` added on the right.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!(Tuple::from([2, 3, 5]).append(7.into()).to_string(), "(2,3,5,7)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn append(&self, mode: Self) -> Self {
         self.spliced(self.rank()..self.rank(), mode)
     }
 
     /// The tuple with `mode` added on the left.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!(Tuple::from([2, 3, 5]).prepend(7.into()).to_string(), "(7,2,3,5)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn prepend(&self, mode: Self) -> Self {
         self.spliced(0..0, mode)
     }
@@ -52,6 +94,12 @@ impl<T: Clone> Tuple<T> {
     }
 
     /// The leaves as one tuple. A leaf stays a leaf.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!("((2,3),5)".parse::<Tuple>()?.flatten().to_string(), "(2,3,5)");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn flatten(&self) -> Self {
         let Self::Nest(_) = self else { return self.clone() };
         let mut leaves = Vec::new();
@@ -60,6 +108,12 @@ impl<T: Clone> Tuple<T> {
     }
 
     /// The transpose of the two outer levels: `((a,b),(x,y))` becomes `((a,x),(b,y))`.
+    ///
+    /// ```
+    /// # use cute_rs::value::Tuple;
+    /// assert_eq!("((2,3),(5,7))".parse::<Tuple>()?.zip()?.to_string(), "((2,5),(3,7))");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn zip(&self) -> Result<Self> {
         let Self::Nest(modes) = self else { return Ok(self.clone()) };
         let rank = modes.first().map_or(0, Self::rank);

@@ -116,6 +116,12 @@ impl SwizzledLayout {
     }
 
     /// The element offset of each index, in order.
+    ///
+    /// ```
+    /// # use cute_rs::value::SwizzledLayout;
+    /// assert!("Sw<1,0,1> o 0 o 4:1".parse::<SwizzledLayout>()?.offsets()?.eq([0, 1, 3, 2]));
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn offsets(&self) -> Result<impl Iterator<Item = i64> + use<>> {
         // Refuses an offset that would overflow.
         range(Swizzle::NONE, self.offset, &self.layout)?;
@@ -156,6 +162,12 @@ impl SwizzledLayout {
     }
 
     /// The length of [`offset_range`](Self::offset_range). Unlike CuTe's, it allows for the swizzle.
+    ///
+    /// ```
+    /// # use cute_rs::value::SwizzledLayout;
+    /// assert_eq!("Sw<1,0,1> o 0 o 3:1".parse::<SwizzledLayout>()?.cosize()?, 4);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn cosize(&self) -> Result<i64> {
         let Some(range) = self.offset_range()? else { return Ok(0) };
         let length = range.end().checked_sub(*range.start()).and_then(|distance| distance.checked_add(1));
@@ -233,6 +245,14 @@ impl SharedLayout {
     }
 
     /// Repeats this layout as [`Layout::tile_to_shape`] does.
+    ///
+    /// ```
+    /// # use cute_rs::DType;
+    /// # use cute_rs::value::{Major, SharedLayout, SwizzleWidth};
+    /// let stages = SharedLayout::atom(DType::F16, Major::K, SwizzleWidth::B128).tile_to_shape([128, 64, 3], None)?;
+    /// assert_eq!(stages.byte_offset((0, 0, 1))?, 128 * 64 * 2);
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn tile_to_shape(&self, shape: impl Into<Tuple>, order: Option<&[i64]>) -> Result<Self> {
         Ok(Self { layout: self.layout.tile_to_shape(shape, order)?, ..*self })
     }
@@ -283,6 +303,14 @@ impl SharedLayout {
     }
 
     /// The inverse of [`in_elements`](Self::in_elements). The offset must be 0.
+    ///
+    /// ```
+    /// # use cute_rs::DType;
+    /// # use cute_rs::value::SharedLayout;
+    /// let tile = SharedLayout::from_elements(DType::F16, "Sw<3,3,3> o 0 o (8,64):(64,1)".parse()?)?;
+    /// assert_eq!(tile.swizzle.to_string(), "Sw<3,4,3>");
+    /// # Ok::<(), cute_rs::value::Error>(())
+    /// ```
     pub fn from_elements(dtype: DType, elements: SwizzledLayout) -> Result<Self> {
         let SwizzledLayout { swizzle: Swizzle { bits, base, shift }, offset: 0, layout } = elements else {
             return Err(Error::Range(format!("{elements} does not start at offset 0")));

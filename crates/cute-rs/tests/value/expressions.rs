@@ -216,3 +216,10 @@ fn a_stream_gives_one_line_for_each_line() {
         ]
     );
 }
+
+#[test]
+fn lines_that_end_with_cr_alone_are_not_taken_for_one() {
+    let mut output = Vec::new();
+    assert_eq!(evaluate_lines(&b"# sizes\rsize(4:1)\r"[..], &mut output).unwrap().malformed, 1);
+    assert_eq!(output, b"error: column 8: a line ends with CR alone; end lines with LF or CRLF\n");
+}

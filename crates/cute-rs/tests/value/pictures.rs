@@ -15,7 +15,7 @@ fn grids(expression: &str) -> Vec<Vec<String>> {
         Some(cells.map(str::trim).collect::<Vec<_>>().join("|"))
     };
     let table = picture(expression).unwrap().table().to_string();
-    table.split("\n\n").map(|grid| grid.lines().filter_map(row).collect()).collect()
+    table.split_terminator("┘\n").map(|grid| grid.lines().filter_map(row).collect()).collect()
 }
 
 #[test]
@@ -90,6 +90,7 @@ fn an_svg_has_a_box_for_each_cell_and_escapes_its_title() {
 #[test]
 fn what_cannot_be_drawn_is_refused() {
     assert!(matches!(picture("(4096,4096):(1,4096)"), Err(Error::TooLarge { size: 16_777_216, .. })));
+    assert!(matches!(picture("(1,1,300)"), Err(Error::TooLarge { size: 300, limit: 256, .. })));
     assert!(matches!(picture("(4,0):(1,4)"), Err(Error::Range(_))));
     assert!(matches!(picture("thread_value((4,4):(1,4), (2,2))"), Err(Error::OutOfBounds { size: 4, .. })));
     assert!(matches!(picture("<4,4>"), Err(Error::Rank(_))));

@@ -71,11 +71,8 @@ fn local_partition_deals_each_element_to_the_thread_at_its_position() {
                 dealt.push(position);
             }
         }
-        sorted(dealt)
-            .into_iter()
-            .eq(0..tensor.layout().size())
-            .then_some(true)
-            .expect("each element is dealt once")
+        assert!(sorted(dealt).into_iter().eq(0..tensor.layout().size()));
+        true
     });
 }
 
