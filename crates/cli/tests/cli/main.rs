@@ -1,0 +1,3 @@
+//! The `cute` command, run as a user runs it.
+
+mod run;

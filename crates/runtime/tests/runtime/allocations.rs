@@ -1,0 +1,68 @@
+//! The path of a launch allocates nothing on the host.
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    cell::Cell,
+};
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: each call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+mod gpu {
+    use cute_runtime::{DType, LaunchConfig, Result, SwizzleWidth, TensorMapSpec, args, testing::on_gpu};
+
+    use super::ALLOCATIONS;
+    use crate::kernels::hopper;
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn a_cached_kernel_with_a_tensor_map_and_scratch_launches_without_allocating() -> Result<()> {
+        on_gpu(|device| {
+            let (stream, matrix) = (device.new_stream()?, device.zeros::<u32>(256)?);
+            let call = || {
+                let kernel = device.cached(&"load_box", || hopper(device, "load_box"))?;
+                let spec = TensorMapSpec::new(DType::U32, &[32, 8], &[128], &[32, 8], SwizzleWidth::B128)?;
+                let (map, mut scratch) = (device.tensor_map(&matrix, &spec)?, stream.scratch(1024)?);
+                // SAFETY: the kernel reads through the map, and writes 1024 bytes.
+                unsafe {
+                    stream.launch(
+                        &kernel,
+                        &LaunchConfig::new(1, 1),
+                        args![&map, 0, 0, scratch.as_slice_mut()],
+                    )
+                }
+            };
+            call()?;
+            let before = ALLOCATIONS.get();
+            (0..100).try_for_each(|_| call())?;
+            assert_eq!(ALLOCATIONS.get(), before);
+            stream.synchronize()
+        })
+    }
+}

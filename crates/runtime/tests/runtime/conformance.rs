@@ -1,0 +1,68 @@
+//! Kernels from nvcc and Triton, with expected results, in `$CUTE_CONFORMANCE_DIR/foreign-ptx`.
+
+use std::{env, fs, path::PathBuf};
+
+use cute_runtime::{
+    Arch, Device, Result, VirtualOptions,
+    files::{Launch, TensorFile},
+};
+
+/// The faulty kernels, and the word that starts each one's report.
+const FAULTS: &[(&str, &str)] = &[
+    ("sm80_bad_missing_barrier", "race"),
+    ("sm80_bad_missing_async_wait", "race"),
+    ("sm80_bad_off_by_one", "out-of-bounds"),
+    ("sm80_bad_unwritten_shared", "uninitialised"),
+    ("sm80_bad_barriers_never_meet", "deadlock"),
+];
+
+fn folder() -> PathBuf {
+    PathBuf::from(env::var_os("CUTE_CONFORMANCE_DIR").expect("CUTE_CONFORMANCE_DIR is not set"))
+        .join("foreign-ptx")
+}
+
+fn run(launch: &Launch, seed: u64) -> Result<TensorFile> {
+    let device = Device::new_virtual(launch.arch().unwrap(), &VirtualOptions::default().seed(seed))?;
+    // SAFETY: the device is virtual.
+    unsafe { launch.run(&device) }
+}
+
+#[test]
+#[ignore = "reads $CUTE_CONFORMANCE_DIR"]
+fn sound_kernels_through_hopper_give_their_expected_results() {
+    let (mut passed, mut failures) = (0, Vec::new());
+    for path in fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path()) {
+        let Some(stem) = path.to_str().unwrap().strip_suffix(".expected.safetensors") else { continue };
+        let (launch, expected) =
+            (Launch::read(format!("{stem}.json")).unwrap(), TensorFile::read(&path).unwrap());
+        if launch.arch() > Some(Arch::Sm90a) {
+            continue;
+        }
+        for seed in 0..3 {
+            match run(&launch, seed) {
+                Ok(found) if expected.tensors.iter().all(|(name, tensor)| found.tensors[name] == *tensor) => {
+                    passed += 1
+                }
+                Ok(_) => failures.push(format!("{stem}, seed {seed}: wrong result")),
+                Err(error) => failures.push(format!("{stem}, seed {seed}: {error}")),
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(passed > 0, "no kernels were found");
+}
+
+#[test]
+#[ignore = "reads $CUTE_CONFORMANCE_DIR"]
+fn faulty_kernels_are_reported_with_their_kind() {
+    for (name, kind) in FAULTS {
+        let launch = Launch::read(folder().join(format!("{name}.json"))).unwrap();
+        for seed in 0..3 {
+            let error = run(&launch, seed).expect_err(name);
+            assert!(
+                error.is_kernel_fault() && error.to_string().starts_with(kind),
+                "{name}, seed {seed}: {error}"
+            );
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Launch files, safetensors files and atomic output.
+
+use std::{fs, path::PathBuf};
+
+use cute_runtime::{
+    Arch, DType, Device,
+    files::{FileError, HostTensor, Launch, LaunchFile, OutputFile, TensorFile},
+    test_on_devices,
+    testing::strict,
+};
+use proptest::prelude::*;
+use tempfile::TempDir;
+
+use crate::kernels::{AMPERE, HOPPER};
+
+/// A file as release 0.1 reads it. Every later release must too.
+const SCALE: &str = r#"{
+  "ptx": "ampere.ptx",
+  "tensors": "data.safetensors",
+  "entry": "scale",
+  "grid": [2, 1, 1],
+  "block": [128, 1, 1],
+  "shared_bytes": 0,
+  "args": [
+    {"buffer": "x"},
+    {"u32": 256},
+    {"i32": -1},
+    {"bytes": [255, 0, 0, 0]}
+  ]
+}"#;
+
+const LOAD_BOX: &str = r#"{"version": 1, "ptx": "hopper.ptx", "tensors": "data.safetensors", "entry": "load_box",
+  "grid": [1], "block": [1], "cluster": [1], "args": [
+  {"tensor_map": {"buffer": "x", "dims": [16, 16], "strides_bytes": [64], "box": [16, 16], "swizzle_bytes": 0}},
+  {"u32": 0}, {"u32": 0}, {"buffer": "y"}]}"#;
+
+test_on_devices! {
+    strict(Arch::Sm90a) => a_launch_returns_every_tensor, a_tensor_map_is_an_argument;
+}
+
+fn words(values: impl Iterator<Item = u32>) -> HostTensor {
+    HostTensor::new(DType::U32, vec![16, 16], values.flat_map(u32::to_le_bytes).collect()).unwrap()
+}
+
+/// A folder with both modules, the tensors `x` = 0..256 and `y` = 0, and this launch file.
+fn folder_with(launch: impl AsRef<[u8]>) -> (TempDir, PathBuf) {
+    let folder = TempDir::new().unwrap();
+    let mut data = TensorFile::default();
+    data.tensors.extend([("x".to_owned(), words(0..256)), ("y".to_owned(), words((0..256).map(|_| 0)))]);
+    data.metadata.insert("note".to_owned(), "kept".to_owned());
+    data.write(&OutputFile::new(folder.path().join("data.safetensors")).unwrap()).unwrap();
+    for (name, bytes) in [
+        ("ampere.ptx", AMPERE.as_bytes()),
+        ("hopper.ptx", HOPPER.as_bytes()),
+        ("launch.json", launch.as_ref()),
+    ] {
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    let path = folder.path().join("launch.json");
+    (folder, path)
+}
+
+fn run(text: &str, device: &Device) -> (Option<Arch>, TensorFile) {
+    let launch = Launch::read(folder_with(text).1).unwrap();
+    // SAFETY: both kernels stay within their tensors.
+    (launch.arch(), unsafe { launch.run(device) }.unwrap())
+}
+
+fn a_launch_returns_every_tensor(device: &Device) {
+    let (arch, results) = run(SCALE, device);
+    assert_eq!(results.tensors["x"], words((0..256).rev()));
+    assert_eq!((arch, results.tensors.len(), &*results.metadata["note"]), (Some(Arch::Sm80), 2, "kept"));
+}
+
+fn a_tensor_map_is_an_argument(device: &Device) {
+    let (arch, results) = run(LOAD_BOX, device);
+    assert_eq!((arch, &results.tensors["y"]), (Some(Arch::Sm90a), &words(0..256)));
+}
+
+#[test]
+fn text_from_windows_reads_the_same() {
+    let text = format!("\u{feff}{}", SCALE.replace('\n', "\r\n"));
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        assert_eq!(LaunchFile::parse(&bytes), LaunchFile::parse(SCALE.as_bytes()));
+    }
+}
+
+#[test]
+fn each_mistake_is_named_with_its_line() {
+    let deep = "[".repeat(100_000);
+    let many = r#"{"u8":0},"#.repeat(5000);
+    let cases = [
+        (SCALE, r#""entry""#, r#""entri""#, 4, "unknown field `entri`"),
+        (SCALE, r#""entry": "scale","#, "", 14, "missing field `entry`"),
+        (SCALE, r#""shared_bytes": 0"#, r#""grid": [1]"#, 7, "duplicate field `grid`"),
+        (SCALE, r#""shared_bytes": 0"#, r#""future": 1, "version": 2"#, 7, "version 2"),
+        (SCALE, "[2, 1, 1]", "[2, 0, 1]", 5, "at least 1"),
+        (SCALE, "[2, 1, 1]", "[2, 1, 1, 1]", 5, "1 to 3 extents"),
+        (SCALE, "[2, 1, 1]", &deep, 5, "expected"),
+        (SCALE, r#""x""#, r#""z""#, 9, "no tensor `z`; the tensors are [x, y]"),
+        (SCALE, "256", "4294967296", 10, "expected u32"),
+        (SCALE, r#""u32": 256"#, r#""f32": 1e39"#, 10, "out of range"),
+        (SCALE, r#""u32""#, r#""u33""#, 10, "unknown variant `u33`"),
+        (SCALE, r#"{"u32": 256}"#, "256", 10, "one key"),
+        (SCALE, "256}", r#"256, "u64": 1}"#, 10, "one key"),
+        (SCALE, r#"{"u32": 256},"#, &many, 10, "more than 4096 arguments"),
+        (LOAD_BOX, "[64]", "[72]", 3, "multiples of 16"),
+        (LOAD_BOX, "[64]", "[80]", 3, "spans 1264 bytes, but its slice has 1024"),
+        (LOAD_BOX, r#"bytes": 0"#, r#"bytes": 48"#, 3, "0, 32, 64 or 128"),
+    ];
+    for (text, from, to, line, message) in cases {
+        match Launch::read(folder_with(text.replace(from, to)).1) {
+            Err(FileError::Launch { cause, .. }) if cause.line == line && cause.message.contains(message) => {
+            }
+            other => panic!("expected `{message}` at line {line}, got {:?}", other.err()),
+        }
+    }
+}
+
+#[test]
+fn missing_damaged_and_oversized_files_are_named() {
+    let (folder, launch) = folder_with(SCALE);
+    let (tensors, ptx) = (folder.path().join("data.safetensors"), folder.path().join("ampere.ptx"));
+    let whole = fs::read(&tensors).unwrap();
+    for damaged in [&whole[..0], &whole[..20], &whole[..whole.len() - 1], &[0xff; 64]] {
+        fs::write(&tensors, damaged).unwrap();
+        assert!(matches!(Launch::read(&launch), Err(FileError::Tensors { path, .. }) if path == tensors));
+    }
+    fs::File::create(&ptx).unwrap().set_len(65 << 20).unwrap();
+    assert!(matches!(Launch::read(&launch), Err(FileError::TooLarge { path, .. }) if path == ptx));
+    fs::remove_file(&ptx).unwrap();
+    assert!(matches!(Launch::read(&launch), Err(FileError::Read { path, .. }) if path == ptx));
+}
+
+#[test]
+fn an_output_replaces_its_file_and_leaves_nothing_else() {
+    let folder = TempDir::new().unwrap();
+    let (path, files) = (folder.path().join("out"), || fs::read_dir(folder.path()).unwrap().count());
+    let output = OutputFile::new(&path).unwrap();
+    assert_eq!(files(), 0);
+    output.write(b"first, and longer").unwrap();
+    output.write(b"second").unwrap();
+    assert_eq!((fs::read(&path).unwrap(), files()), (b"second".to_vec(), 1));
+    for unwritable in [folder.path(), &folder.path().join("missing/out")] {
+        assert!(matches!(OutputFile::new(unwritable), Err(FileError::Write { .. })));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_output_is_written_through_a_link() {
+    let folder = TempDir::new().unwrap();
+    let (link, file) = (folder.path().join("link"), folder.path().join("file"));
+    fs::write(&file, "old").unwrap();
+    std::os::unix::fs::symlink(&file, &link).unwrap();
+    OutputFile::new(&link).unwrap().write(b"new").unwrap();
+    assert_eq!((fs::read(&file).unwrap(), link.is_symlink()), (b"new".to_vec(), true));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 2000,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn what_is_written_is_read(entry in "\\PC*", grid in [1_u32.., 1_u32.., 1_u32..], shared: u32, gap in "[ \t\r\n]{0,3}") {
+        let name = serde_json::to_string(&entry).unwrap();
+        let text = format!(r#"{gap}{{"grid":{gap}{grid:?},"entry":{name}{gap},"block":[1],"shared_bytes":{shared},"ptx":""}}"#);
+        let file = LaunchFile::parse(text.as_bytes()).unwrap();
+        prop_assert_eq!((file.entry(), file.config().grid, file.config().shared_bytes), (&*entry, grid.into(), shared));
+    }
+
+    #[test]
+    fn a_damaged_file_parses_or_is_blamed_on_one_of_its_lines(
+        text in prop::sample::select(&[SCALE, LOAD_BOX][..]),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..3_usize, prop::collection::vec(any::<u8>(), 0..3)), 1..4),
+    ) {
+        let mut bytes = text.as_bytes().to_vec();
+        for (at, removed, inserted) in edits {
+            let at = at.index(bytes.len() - removed);
+            bytes.splice(at..at + removed, inserted);
+        }
+        if let Err(error) = LaunchFile::parse(&bytes) {
+            prop_assert!((1..=bytes.split(|&byte| byte == b'\n').count()).contains(&error.line), "{}", error);
+        }
+    }
+}

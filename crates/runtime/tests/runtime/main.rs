@@ -1,0 +1,16 @@
+//! The runtime's behaviour, on the strict virtual GPU and, where a test is in a module `gpu`, on hardware.
+
+mod allocations;
+#[cfg(feature = "files")]
+mod conformance;
+mod devices;
+mod graphs;
+mod inspection;
+mod interop;
+mod kernels;
+#[cfg(feature = "files")]
+mod launch_files;
+mod launches;
+mod memory;
+mod ordering;
+mod tensor_maps;
