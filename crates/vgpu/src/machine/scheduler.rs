@@ -9,7 +9,7 @@ use super::{
     step::Step,
     warp::Warp,
 };
-use crate::{Fault, FaultKind};
+use crate::FaultKind;
 
 /// The instructions of a warp's turn under seed 0.
 const TURN_STEPS: u64 = 4096;
@@ -73,7 +73,7 @@ impl Resident {
             let turn = self.run_round(launch, worker)?;
             let waiting = self.cluster.completions.len();
             let due = match &mut self.random {
-                _ if turn != Turn::Busy || round % COMPLETION_ROUNDS == 0 => waiting,
+                _ if matches!(turn, Turn::Blocked | Turn::Polls) || round % COMPLETION_ROUNDS == 0 => waiting,
                 Some(random) => random.below(waiting as u64 + 1) as usize,
                 None => 0,
             };
@@ -115,10 +115,8 @@ impl Hash for Resident {
 pub(super) fn run<'a>(launch: &Launch<'a>, worker: &mut Worker<'a>, clusters: Range<u32>) -> Result {
     let outcome = sweep_until_done(launch, worker, clusters);
     let Some(unwritten) = worker.unwritten_read.take() else { return outcome };
-    let is_with_that_read =
-        |race: &Fault| race.sites.get(1).is_some_and(|site| site.ptx_line == unwritten.sites[0].ptx_line);
     match outcome {
-        Err(Stop::Fault(ref fault)) if fault.kind == FaultKind::Race && is_with_that_read(fault) => outcome,
+        Err(Stop::Fault(ref fault)) if fault.kind == FaultKind::Race => outcome,
         // Any other fault may come of the value that was read.
         Ok(()) | Err(Stop::Fault(_)) => Err(unwritten.into()),
         Err(Stop::RunTogether | Stop::Watch(_)) => outcome,

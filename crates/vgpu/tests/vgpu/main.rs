@@ -1,3 +1,17 @@
 //! The virtual GPU through its public API, on PTX written for each test.
 
+mod arithmetic;
+mod clusters;
 mod conformance;
+mod control_flow;
+mod copies;
+mod counters;
+mod fuzz_body;
+mod launches;
+mod memory;
+mod parser;
+mod pipeline;
+mod races;
+mod streams;
+mod support;
+mod tensor_cores;
