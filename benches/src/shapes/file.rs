@@ -83,7 +83,7 @@ fn rows_from_header(text: &str, delimiter: u8) -> Vec<(u64, StringRecord)> {
     let records = builder.from_reader(text.as_bytes()).into_records().flatten();
     records
         .filter(|cells| cells.iter().any(|cell| !cell.is_empty()))
-        .filter(|cells| is_header(cells) || !cells[0].starts_with('#'))
+        .filter(|cells| is_header(cells) || !is_comment(cells))
         .skip_while(|cells| !is_header(cells))
         .map(|cells| {
             // The reader places a row where the last one ended, before any empty lines.
@@ -91,6 +91,11 @@ fn rows_from_header(text: &str, delimiter: u8) -> Vec<(u64, StringRecord)> {
             (line + text[byte..].bytes().take_while(|&byte| byte == b'\n').count() as u64, cells)
         })
         .collect()
+}
+
+/// A row of data can start with `#` too, as `#N/A` and `#12` do.
+fn is_comment(cells: &StringRecord) -> bool {
+    cells[0].starts_with("# ") || (cells[0].starts_with('#') && cells.iter().skip(1).all(str::is_empty))
 }
 
 fn is_header(cells: &StringRecord) -> bool {
@@ -156,6 +161,11 @@ impl Table {
     fn shape(&self, cells: &StringRecord) -> Result<Shape, String> {
         if let Some(extra) = cells.iter().skip(self.columns.len()).find(|cell| !cell.is_empty()) {
             return Err(format!("`{extra}` lies beyond the header's {} columns", self.columns.len()));
+        }
+        let is_total =
+            |cell: &&str| ["total", "totals", "sum"].contains(&cell.to_lowercase().trim_end_matches(':'));
+        if let Some(label) = cells.iter().find(is_total) {
+            return Err(format!("`{label}` suggests a sum of the rows above; remove the row, or rename it"));
         }
         let extent = |cell: &str| parse_extent(cell, self.delimiter == b',');
         let order = |cell: &str| cell.parse().map_err(|error| format!("but {error}"));

@@ -21,7 +21,7 @@ fn the_suite_has_a_shape_for_each_line() {
 fn spreadsheets_dialects_read_alike() {
     let utf16: Vec<u8> =
         "\u{feff}m\tn\tk\r\n4096\t8\t16\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let files: [&[u8]; 10] = [
+    let files: [&[u8]; 11] = [
         b"m,n,k\n4096,8,16",
         b"K, M, N\r\n16, 4096, 8\r\n\r\n",
         b"m,n,k\r4096,8,16\r",
@@ -31,6 +31,7 @@ fn spreadsheets_dialects_read_alike() {
         b"m,n,k\n# a comment\n\"4,096.00\",8,16\nm,n,k\n",
         b"m,n,k,Type,A Layout,b_layout\n4096,8,16,BFloat16,Row-major,COLUMN\n",
         b"Gr\xf6\xdfen\nm;n;k\n4\xa0096;8;16\n",
+        b"m,n,k\n4.096E+03,8e0,1.600e1",
         &utf16,
     ];
     for file in files {
@@ -64,6 +65,11 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line() {
         ("m,n,k,M\n1,2,3,4", "line 1: the columns `m` and `M` mean the same; remove one"),
         ("m,n,k,dtype\n1,2,3,fp8", "line 2: dtype is `fp8`, which could be e4m3 or e5m2; write one of those"),
         ("m,n,k,a_layout\n1,2,3,T", "line 2: a_layout is `T`, but a layout is `row` or `col`"),
+        ("m,n,k\n#N/A,2,3", "line 2: m is `#N/A`, but must be a whole number from 1 up, written in digits"),
+        (
+            "class,m,n,k\nx,1,2,3\nTotal,1,2,3",
+            "line 3: `Total` suggests a sum of the rows above; remove the row, or rename it",
+        ),
         ("m,n,k\n", "there are no rows below the header"),
     ];
     for (file, message) in cases {
