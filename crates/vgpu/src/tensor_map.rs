@@ -22,9 +22,10 @@ pub enum ElementType {
 }
 
 impl ElementType {
-    const ALL: [Self; 11] = {
+    /// By their codes in `tensormap.replace`, which has two each for f32 and tf32.
+    const BY_CODE: [Self; 13] = {
         use ElementType::*;
-        [U8, U16, U32, I32, U64, I64, F16, F32, F64, Bf16, Tf32]
+        [U8, U16, U32, I32, U64, I64, F16, F32, F32, F64, Bf16, Tf32, Tf32]
     };
 
     /// The size of an element.
@@ -98,21 +99,19 @@ pub struct TensorMap {
 }
 
 /// Where each field lies in the encoded bytes. The layout is this crate's own, as opaque as the driver's.
-mod field {
-    pub(super) const ADDRESS: usize = 0;
-    pub(super) const STRIDES: usize = 8;
-    pub(super) const DIMS: usize = 40;
-    pub(super) const BOX: usize = 80;
-    pub(super) const ELEMENT_STRIDES: usize = 100;
-    pub(super) const RANK: usize = 105;
-    pub(super) const ELEMENT: usize = 106;
-    pub(super) const SWIZZLE: usize = 107;
-    pub(super) const FILL: usize = 108;
-    pub(super) const MARK: usize = 120;
+pub(crate) mod field {
+    pub(crate) const ADDRESS: usize = 0;
+    pub(crate) const STRIDES: usize = 8;
+    /// In 32 bits each, where 0 stands for 2^32.
+    pub(crate) const DIMS: usize = 40;
+    pub(crate) const BOX: usize = 60;
+    pub(crate) const ELEMENT_STRIDES: usize = 80;
+    pub(crate) const LAST_MODE: usize = 100;
+    pub(crate) const ELEMENT: usize = 104;
+    pub(crate) const SWIZZLE: usize = 105;
+    pub(crate) const FILL: usize = 106;
+    pub(crate) const UNUSED: usize = 107;
 }
-
-/// Tells an encoded map from other bytes.
-const MARK: [u8; 8] = *b"vgpu-tma";
 
 impl TensorMap {
     /// The size of an encoded map.
@@ -166,15 +165,18 @@ impl TensorMap {
             put(field::STRIDES + 8 * mode, &stride.to_le_bytes());
         }
         for mode in 0..self.dims.len() {
-            put(field::DIMS + 8 * mode, &self.dims[mode].to_le_bytes());
+            put(field::DIMS + 4 * mode, &(self.dims[mode] as u32).to_le_bytes());
             put(field::BOX + 4 * mode, &self.box_dims[mode].to_le_bytes());
-            put(field::ELEMENT_STRIDES + mode, &[self.element_strides[mode] as u8]);
+            put(field::ELEMENT_STRIDES + 4 * mode, &self.element_strides[mode].to_le_bytes());
         }
-        put(field::RANK, &[self.dims.len() as u8]);
-        put(field::ELEMENT, &[self.element as u8]);
+        put(field::LAST_MODE, &[self.dims.len() as u8 - 1]);
+        put(
+            field::ELEMENT,
+            &[ElementType::BY_CODE.iter().take_while(|&&other| other != self.element).count() as u8],
+        );
         put(field::SWIZZLE, &[self.swizzle as u8]);
         put(field::FILL, &[self.fill as u8]);
-        put(field::MARK, &MARK);
+
         Ok(bytes)
     }
 
@@ -183,21 +185,22 @@ impl TensorMap {
         let int = |at: usize, size: usize| {
             bytes[at..at + size].iter().rev().fold(0, |sum, &b| sum << 8 | u64::from(b))
         };
-        let rank = usize::from(bytes[field::RANK]);
-        let element = ElementType::ALL.get(usize::from(bytes[field::ELEMENT]));
+        let rank = (int(field::LAST_MODE, 4) as usize).saturating_add(1);
+        let element = ElementType::BY_CODE.get(usize::from(bytes[field::ELEMENT]));
         let swizzle = Swizzle::ALL.get(usize::from(bytes[field::SWIZZLE]));
-        let (Some(&element), Some(&swizzle), 1..=5, true) =
-            (element, swizzle, rank, bytes[field::MARK..] == MARK)
-        else {
-            return Err("the 128 bytes are not an encoded tensor map".to_owned());
+        let (Some(&element), Some(&swizzle), 1..=5) = (element, swizzle, rank) else {
+            return Err("its rank, element type or swizzle is unknown".to_owned());
         };
         let map = Self {
             element,
             address: int(field::ADDRESS, 8),
-            dims: (0..rank).map(|mode| int(field::DIMS + 8 * mode, 8)).collect(),
+            dims: (0..rank)
+                .map(|mode| int(field::DIMS + 4 * mode, 4))
+                .map(|extent| if extent == 0 { 1 << 32 } else { extent })
+                .collect(),
             strides_bytes: (0..rank - 1).map(|mode| int(field::STRIDES + 8 * mode, 8)).collect(),
             box_dims: (0..rank).map(|mode| int(field::BOX + 4 * mode, 4) as u32).collect(),
-            element_strides: (0..rank).map(|mode| int(field::ELEMENT_STRIDES + mode, 1) as u32).collect(),
+            element_strides: (0..rank).map(|mode| int(field::ELEMENT_STRIDES + 4 * mode, 4) as u32).collect(),
             swizzle,
             fill: if bytes[field::FILL] == 0 { OutOfRangeFill::Zero } else { OutOfRangeFill::Nan },
         };

@@ -79,30 +79,57 @@ fn join_times(ours: &mut Rc<Vec<Time>>, theirs: &Rc<Vec<Time>>) {
     }
 }
 
+/// The fences that make ordinary writes visible in another proxy.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Proxy {
+    AsyncShared,
+    AsyncGlobal,
+    /// A tensor map needs the one and then the other.
+    ReleasedMaps,
+    AcquiredMaps,
+}
+
 /// What happens before some point.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Clock {
     pub known: Times,
-    /// The part of `known` that has a proxy fence on its way here, for shared and for global memory.
-    pub fenced_shared: Times,
-    pub fenced_global: Times,
-    /// Whether a `griddepcontrol.wait` does.
+    /// For each [`Proxy`], the part of `known` that has such a fence on its way here. Most kernels have none.
+    fenced: Option<Rc<[Times; 4]>>,
+    /// Whether a `griddepcontrol.wait` lies on the way here.
     pub follows_prerequisites: bool,
 }
 
+/// Whether both are absent or the same allocation.
+pub(super) fn is_same<T>(a: &Option<Rc<T>>, b: &Option<Rc<T>>) -> bool {
+    a.as_ref().map(Rc::as_ptr) == b.as_ref().map(Rc::as_ptr)
+}
+
 impl Clock {
+    pub(crate) fn fenced(&self, proxy: Proxy) -> Option<&Times> {
+        self.fenced.as_ref().map(|fenced| &fenced[proxy as usize])
+    }
+
+    pub(crate) fn add_fenced(&mut self, proxy: Proxy, times: &Times) {
+        Rc::make_mut(self.fenced.get_or_insert_default())[proxy as usize].join(times);
+    }
+
     pub(crate) fn join(&mut self, other: &Self) {
         self.known.join(&other.known);
-        self.fenced_shared.join(&other.fenced_shared);
-        self.fenced_global.join(&other.fenced_global);
         self.follows_prerequisites |= other.follows_prerequisites;
+        let Some(theirs) = other.fenced.as_ref().filter(|_| !is_same(&self.fenced, &other.fenced)) else {
+            return;
+        };
+        let ours = Rc::make_mut(self.fenced.get_or_insert_default());
+        ours.iter_mut().zip(theirs.iter()).for_each(|(ours, theirs)| ours.join(theirs));
+        if ours.iter().zip(theirs.iter()).all(|(ours, theirs)| ours.shares_storage(theirs)) {
+            self.fenced = Some(theirs.clone());
+        }
     }
 
     /// A cheap test that implies equality.
     pub(crate) fn shares_storage(&self, other: &Self) -> bool {
         self.known.shares_storage(&other.known)
-            && self.fenced_shared.shares_storage(&other.fenced_shared)
-            && self.fenced_global.shares_storage(&other.fenced_global)
+            && is_same(&self.fenced, &other.fenced)
             && self.follows_prerequisites == other.follows_prerequisites
     }
 }

@@ -5,7 +5,10 @@ use std::{ops::Range, rc::Rc};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Agent, Clock, Stamp, Time, clock::Times};
+use super::{
+    Agent, Clock, Proxy, Stamp, Time,
+    clock::{Times, is_same},
+};
 use crate::program::{
     op::{Ordering, Scope},
     registers::{ALL_LANES, Lanes, Mask, WARP_SIZE, lanes},
@@ -31,10 +34,6 @@ struct View {
     fenced: Option<Rc<Fenced>>,
     /// What relaxed reads have seen, which a later fence acquires, by the scope that this takes.
     observed: Option<Rc<[Clock; 3]>>,
-}
-
-fn is_same<T>(a: &Option<Rc<T>>, b: &Option<Rc<T>>) -> bool {
-    a.as_ref().map(Rc::as_ptr) == b.as_ref().map(Rc::as_ptr)
 }
 
 /// The release that a memory location carries to whoever reads it.
@@ -224,16 +223,16 @@ impl Knowledge {
         });
     }
 
-    pub(crate) fn fence_proxy(&mut self, mask: Mask, shared: bool, global: bool) {
+    pub(crate) fn fence_proxy(&mut self, mask: Mask, proxy: Proxy) {
         self.edit(mask, |this, view| {
-            let mut fenced = view.clock.known.clone();
-            this.add_own(view.lanes, this.time, &mut fenced);
-            if shared {
-                view.clock.fenced_shared.join(&fenced);
+            let mut covered = view.clock.known.clone();
+            match proxy {
+                Proxy::AcquiredMaps => {
+                    covered = view.clock.fenced(Proxy::ReleasedMaps).cloned().unwrap_or_default()
+                }
+                _ => this.add_own(view.lanes, this.time, &mut covered),
             }
-            if global {
-                view.clock.fenced_global.join(&fenced);
-            }
+            view.clock.add_fenced(proxy, &covered);
         });
         self.time += 1;
     }

@@ -9,6 +9,6 @@ mod clock;
 mod knowledge;
 mod shadow;
 
-pub(crate) use clock::{Agent, Clock, Time};
+pub(crate) use clock::{Agent, Clock, Proxy, Time};
 pub(crate) use knowledge::{AGENTS_PER_WARP, Knowledge, Observer, Publications};
 pub(crate) use shadow::{Class, Conflict, ConflictKind, LINE_BYTES, Line, Probe, Shadow, Stamp};

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Agent, Observer, Time, clock::Times};
+use super::{Agent, Observer, Proxy, Time, clock::Times};
 use crate::program::{
     op::{Pc, Scope},
     registers::{Mask, first_lane, lanes},
@@ -26,6 +26,8 @@ pub(crate) enum Class {
     BulkLoad,
     BulkStore,
     Wgmma,
+    /// A bulk copy fetching its tensor map.
+    TensorMap,
     /// Not an access: the bytes hold an mbarrier.
     Mbarrier,
 }
@@ -239,10 +241,17 @@ impl Shadow {
         if observer.unordered(write) != 0 {
             return self.judge_unordered_write(cell, probe).map(|kind| (kind, *write));
         }
-        let fenced =
-            if self.is_shared { &observer.clock.fenced_shared } else { &observer.clock.fenced_global };
-        let changes_proxy = probe.stamp.class.is_async_proxy() && !write.class.is_async_proxy();
-        (changes_proxy && write.later_than(fenced) != 0).then_some((ConflictKind::Unfenced, *write))
+        let proxy = match probe.stamp.class {
+            Class::TensorMap => Proxy::AcquiredMaps,
+            class if !class.is_async_proxy() || write.class.is_async_proxy() => return None,
+            _ if self.is_shared => Proxy::AsyncShared,
+            _ => Proxy::AsyncGlobal,
+        };
+        observer
+            .clock
+            .fenced(proxy)
+            .is_none_or(|fenced| write.later_than(fenced) != 0)
+            .then_some((ConflictKind::Unfenced, *write))
     }
 
     #[inline(never)]

@@ -18,6 +18,7 @@ mod memory;
 mod moves;
 mod statement;
 mod sync;
+mod tensor_map;
 mod variables;
 
 use std::sync::Arc;
@@ -107,6 +108,7 @@ fn instruction(s: &mut Statement<'_, '_>) -> Result<Op> {
         "atom" | "red" => memory::atomic(s),
         "prefetch" | "prefetchu" | "applypriority" | "createpolicy" => memory::hint(s),
         "cp" => copies::copy(s),
+        "tensormap" => tensor_map::tensor_map(s),
         "fence" | "membar" => sync::fence(s),
         "bar" | "barrier" => sync::barrier(s),
         "mbarrier" => sync::mbarrier(s),

@@ -29,10 +29,15 @@ pub(super) fn fence(s: &mut Statement<'_, '_>) -> Result<Op> {
         if proxy != "alias" {
             s.require_sm(90)?;
         }
-        // No memory has two addresses here, and tensor maps are read afresh by each copy.
         if !proxy.starts_with("async") {
+            let op = match (proxy, s.has("release")) {
+                // No memory has two addresses here.
+                ("alias", _) => Op::Nothing,
+                (_, true) => Op::Fence(Fence::ReleaseTensorMaps),
+                (_, false) => Op::Fence(Fence::AcquireTensorMaps),
+            };
             s.skip_rest();
-            return Ok(Op::Nothing);
+            return Ok(op);
         }
         s.ignore(|name| matches!(name, "acquire" | "release" | "cluster"));
         let only_shared = s.take(|name| name.contains("shared::").then_some(())).is_some();

@@ -12,12 +12,12 @@ use super::{
 };
 use crate::{
     ElementType, OutOfRangeFill, Swizzle, TensorMap,
-    check::{Agent, Class},
+    check::{Agent, Class, Proxy},
     numeric::{Format, Rounding},
     program::{
         address::{Address, AddressSpace, RANK_SHIFT},
         op::{BulkCopy, BulkDirection, BulkOperand, Reduction, Scope},
-        registers::{Reg, WARP_SIZE, lanes},
+        registers::{ALL_LANES, Reg, WARP_SIZE, lanes},
     },
     syntax::Type,
 };
@@ -130,8 +130,11 @@ impl<'a> Step<'_, 'a> {
         };
         let (place, mut encoded) =
             (self.locate_operand(map, TensorMap::BYTES, MAP_ALIGNMENT, lane)?, [0; TensorMap::BYTES]);
-        self.read(place, &mut encoded, &self.actor(lane, None))?;
-        let map = TensorMap::decode(&encoded).map_err(|reason| self.illegal(lane, reason))?;
+        let mut actor = self.actor(lane, None);
+        actor.stamp.class = Class::TensorMap;
+        self.read(place, &mut encoded, &actor)?;
+        let map = TensorMap::decode(&encoded)
+            .map_err(|reason| self.illegal(lane, format!("the tensor map is invalid: {reason}")))?;
         let coordinates: SmallVec<[i64; 5]> =
             coordinates.iter().map(|&reg| i64::from(self.warp.registers.words(reg)[lane] as i32)).collect();
         let complaint = if coordinates.len() != map.dims.len() {
@@ -150,6 +153,19 @@ impl<'a> Step<'_, 'a> {
             return Ok(Plan::of_box(map, &coordinates));
         };
         Err(self.illegal(lane, complaint).into())
+    }
+
+    /// `tensormap.cp_fenceproxy`. The warp does it as one, so it orders the lanes too.
+    pub(super) fn publish_tensor_map(&mut self, destination: Address, source: Address) -> Result {
+        self.warp.knowledge.synchronise(ALL_LANES);
+        let (actor, mut bytes) = (self.actor(0, None), [0; TensorMap::BYTES]);
+        let from = self.locate_operand(source, bytes.len(), MAP_ALIGNMENT, 0)?;
+        let to = self.locate_operand(destination, bytes.len(), MAP_ALIGNMENT, 0)?;
+        self.read(from, &mut bytes, &actor)?;
+        self.write(to, &bytes, &actor)?;
+        self.warp.knowledge.fence_proxy(ALL_LANES, Proxy::ReleasedMaps);
+        self.warp.knowledge.synchronise(ALL_LANES);
+        Ok(())
     }
 
     /// The chunk that lies at this unswizzled offset of a block's shared memory.

@@ -161,6 +161,9 @@ impl<'a> Step<'_, 'a> {
             }
             CollectiveKind::LoadMatrix(transfer) => self.load_matrix(transfer)?,
             CollectiveKind::StoreMatrix(transfer) => self.store_matrix(transfer)?,
+            CollectiveKind::PublishTensorMap { destination, source } => {
+                self.publish_tensor_map(*destination, *source)?
+            }
             CollectiveKind::Mma(mma) => self.mma(mma),
             CollectiveKind::Wgmma(wgmma) => self.wgmma(wgmma)?,
             CollectiveKind::WgmmaFence => self.warp.wgmma.fence(),

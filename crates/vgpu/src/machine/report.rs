@@ -39,6 +39,7 @@ fn action(class: Class, is_write: bool, is_past: bool) -> String {
         Class::BulkLoad => format!("{verb} it with a bulk load"),
         Class::BulkStore => format!("{verb} it with a bulk store"),
         Class::Wgmma => format!("{verb} it with `wgmma`"),
+        Class::TensorMap => format!("{verb} it as a tensor map"),
         Class::Mbarrier => {
             format!("{} an mbarrier there", if is_past { "initialised" } else { "initialises" })
         }
@@ -48,7 +49,7 @@ fn action(class: Class, is_write: bool, is_past: bool) -> String {
 /// What orders a later access after one of this class.
 pub(super) fn remedy(earlier: Class) -> &'static str {
     match earlier {
-        Class::Ordinary => "put a barrier, or a release and an acquire, between them",
+        Class::Ordinary | Class::TensorMap => "put a barrier, or a release and an acquire, between them",
         Class::Copy => {
             "commit the copy and wait for its group; other threads also need a barrier after that wait"
         }
@@ -235,6 +236,11 @@ impl Step<'_, '_> {
         };
         let (later, was_write) = (if is_write { "write" } else { "read" }, kind != ConflictKind::WithRead);
         let (fault_kind, summary, help) = match (kind, earlier.class) {
+            (ConflictKind::Unfenced, _) if actor.stamp.class == Class::TensorMap => (
+                FaultKind::MissingFence,
+                "a tensor map is used without the fences that publish a change to it".to_owned(),
+                "execute `fence.proxy.tensormap::generic` as a release after the write, and as an acquire before the copy",
+            ),
             (ConflictKind::Unfenced, _) => (
                 FaultKind::MissingFence,
                 format!(

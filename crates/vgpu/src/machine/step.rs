@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Counters, FaultKind,
+    check::Proxy,
     program::{
         op::{Fence, Op, Pc},
         registers::{Mask, Reg, WARP_SIZE, first_lane, lanes},
@@ -137,11 +138,7 @@ impl<'s, 'a> Step<'s, 'a> {
             Op::Load(transfer) => self.load(transfer, active)?,
             Op::Store(transfer) => self.store(transfer, active)?,
             Op::Atomic(atomic) => self.atomic(atomic, active)?,
-            Op::Fence(Fence::Memory(ordering)) => self.warp.knowledge.fence(active, *ordering),
-            Op::Fence(Fence::AsyncProxy { shared, global }) => {
-                self.warp.knowledge.fence_proxy(active, *shared, *global)
-            }
-            Op::Fence(Fence::MbarrierInit) => self.fence_mbarrier_init(active),
+            Op::Fence(fence) => self.fence(*fence, active),
             Op::Collective(collective) => self.collective(collective, active)?,
             Op::Mbarrier(mbarrier) => self.mbarrier(mbarrier, active)?,
             Op::Copy(copy) => self.copy(copy, active)?,
@@ -149,6 +146,20 @@ impl<'s, 'a> Step<'s, 'a> {
             Op::LaunchDependents => self.launch_dependents(active),
         }
         Ok(())
+    }
+
+    fn fence(&mut self, fence: Fence, active: Mask) {
+        let knowledge = &mut self.warp.knowledge;
+        match fence {
+            Fence::Memory(ordering) => knowledge.fence(active, ordering),
+            Fence::MbarrierInit => self.fence_mbarrier_init(active),
+            Fence::AsyncProxy { shared, global } => {
+                let proxies = [shared.then_some(Proxy::AsyncShared), global.then_some(Proxy::AsyncGlobal)];
+                proxies.into_iter().flatten().for_each(|proxy| knowledge.fence_proxy(active, proxy));
+            }
+            Fence::ReleaseTensorMaps => knowledge.fence_proxy(active, Proxy::ReleasedMaps),
+            Fence::AcquireTensorMaps => knowledge.fence_proxy(active, Proxy::AcquiredMaps),
+        }
     }
 
     /// Returns where the running lanes go on.

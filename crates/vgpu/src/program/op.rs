@@ -100,6 +100,8 @@ pub(crate) enum Fence {
     Memory(Ordering),
     MbarrierInit,
     AsyncProxy { shared: bool, global: bool },
+    ReleaseTensorMaps,
+    AcquireTensorMaps,
 }
 
 /// An instruction that lanes of a warp execute together.
@@ -123,6 +125,11 @@ pub(crate) enum CollectiveKind {
     SetRegisters(u32),
     LoadMatrix(MatrixTransfer),
     StoreMatrix(MatrixTransfer),
+    /// `tensormap.cp_fenceproxy`
+    PublishTensorMap {
+        destination: Address,
+        source: Address,
+    },
     Mma(Mma),
     Wgmma(Wgmma),
     WgmmaFence,

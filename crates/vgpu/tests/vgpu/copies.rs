@@ -173,3 +173,40 @@ fn waiting_for_a_stores_reads_does_not_cover_its_writes() {
     assert_eq!(fault_of(store_box(&reads_back).1).kind, FaultKind::Race);
     passed(store_box(&edited(&reads_back, "wait_group.read", "wait_group")).1);
 }
+
+#[test]
+fn a_kernel_can_build_a_tensor_map_and_must_fence_it() {
+    let fields = [
+        "rank 1",
+        "global_dim 0, 6",
+        "global_dim 1, 3",
+        "box_dim 0, 4",
+        "box_dim 1, 8",
+        "element_stride 0, 1",
+        "element_stride 1, 1",
+        "elemtype 2",
+    ];
+    let replace = |field: &str| {
+        format!(
+            "@first tensormap.replace.tile.{};",
+            field.replacen(' ', ".shared::cta.b1024.b32 [smem+1024], ", 1)
+        )
+    };
+    let acquire = "fence.proxy.tensormap::generic.acquire.gpu [in], 128;";
+    let body = format!(
+        "st.shared.u32 [mine+1024], 0; bar.warp.sync -1; {}
+        @first tensormap.replace.tile.global_address.shared::cta.b1024.b64 [smem+1024], out;
+        @first tensormap.replace.tile.global_stride.shared::cta.b1024.b64 [smem+1024], 0, 32;
+        tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [in], [smem+1024], 128;
+        {acquire} {STORE_BOX}",
+        fields.map(replace).concat()
+    );
+    assert_eq!(run(&body, line(1, 32), 22)[12..], [0, 1, 0, 0, 0, 0, 0, 0, 4, 5]);
+    fault(&edited(&body, acquire, ""), line(1, 32), FaultKind::MissingFence);
+    fault(
+        &edited(&body, acquire, &format!("@first st.global.u32 [in+124], 1; {acquire}")),
+        line(1, 32),
+        FaultKind::MissingFence,
+    );
+    fault(&edited(&body, &replace("box_dim 1, 8"), ""), line(1, 32), FaultKind::IllegalInstruction);
+}

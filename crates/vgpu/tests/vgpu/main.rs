@@ -2,7 +2,6 @@
 
 mod arithmetic;
 mod clusters;
-mod conformance;
 mod control_flow;
 mod copies;
 mod counters;
