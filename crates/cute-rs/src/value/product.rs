@@ -156,10 +156,7 @@ impl<L: Leaf> Layout<L> {
             }
             repeats.push(target / extent);
         }
-        let repeats = match (&shape, &repeats[..]) {
-            (Tuple::Leaf(_), &[only]) => Tuple::Leaf(only),
-            _ => Tuple::flat(repeats),
-        };
+        let repeats = Tuple::flat(repeats);
         block.blocked_product(&match order {
             Some(order) => Self::ordered(repeats, order)?,
             None => Self::col_major(repeats)?,

@@ -48,6 +48,13 @@ fn a_complement_covers_a_shape_whose_extents_its_period_straddles() {
 }
 
 #[test]
+fn a_single_mode_is_parenthesised_as_in_cute() {
+    assert_eq!(answer("tile_to_shape(4:1, 12)"), "((4,(3))):((1,(4)))");
+    assert_eq!(answer("tile_to_shape((4):(1), (12))"), "((4,3)):((1,4))");
+    assert_eq!(answer("raked_product((4):(1), 3:1)"), "((3,(4))):((4,(1)))");
+}
+
+#[test]
 fn a_tile_of_one_gives_a_tile_for_each_element() {
     assert_eq!(layout("33:1").logical_divide(1).unwrap().extents(), [1, 33]);
 }
