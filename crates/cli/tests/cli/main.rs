@@ -1,3 +1,4 @@
 //! The `cute` command, run as a user runs it.
 
+mod layout;
 mod run;

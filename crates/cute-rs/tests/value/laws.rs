@@ -93,13 +93,19 @@ pub(crate) fn logical_divide(layout: &Layout, tiler: &Tiler, result: &Layout) {
 
 pub(crate) fn logical_product(layout: &Layout, tiler: &Tiler, result: &Layout) {
     each_mode(layout, tiler, result, &|block, arrangement, result| {
-        assert_eq!((result.rank(), &result.mode(0).unwrap()), (2, block));
-        let copies = result.mode(1).unwrap();
-        composition(&endless_complement(block), &arrangement.into(), &copies);
-        let starts = distinct(values(&copies));
-        assert_eq!(starts.len(), distinct(values(arrangement)).len(), "copies coincide in {result}");
-        disjoint_copies(block, &starts);
+        copies_stay_apart(block, arrangement, result);
+        composition(&endless_complement(block), &arrangement.into(), &result.mode(1).unwrap());
     });
+}
+
+/// The part of a product's law that does not say which complement places the copies.
+pub(crate) fn copies_stay_apart(block: &Layout, arrangement: &Layout, result: &Layout) {
+    assert_eq!((result.rank(), &result.mode(0).unwrap()), (2, block));
+    let copies = result.mode(1).unwrap();
+    assert!(arrangement.shape().is_compatible(&copies.shape()));
+    let starts = distinct(values(&copies));
+    assert_eq!(starts.len(), distinct(values(arrangement)).len(), "copies coincide in {result}");
+    disjoint_copies(block, &starts);
 }
 
 /// A blocked product, or a raked one if `block_position` is 1.

@@ -152,8 +152,23 @@ fn divide() {
 fn product() {
     for_all((pairs(2), pairs(2)), |((block, hidden_block), (arrangement, hidden_arrangement))| {
         let result = hidden_block.logical_product(hidden_arrangement);
-        if_answered(result, |result| laws::logical_product(&block, &arrangement.into(), &reveal(result)))
+        // A mode that turns out to have extent 1 has had room left for it, which a constant one has not.
+        let leaves_room =
+            hidden_block.shape().leaves().iter().any(|extent| extent.value == 1 && extent.name.is_some());
+        if_answered(result, |result| {
+            if leaves_room {
+                laws::copies_stay_apart(&block, &arrangement, &reveal(result));
+            } else {
+                laws::logical_product(&block, &arrangement.into(), &reveal(result));
+            }
+        })
     });
+}
+
+#[test]
+fn a_product_leaves_room_for_a_run_time_mode_whatever_its_extent() {
+    let product = hide(&layout("(1,2):(3,1)"), 0b0001).logical_product(2).unwrap();
+    assert_eq!(reveal(&product), layout("((1,2),2):((3,1),3)"));
 }
 
 #[test]
