@@ -3,7 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Context, Result, control,
+    Context, Result,
+    calls::Callee,
+    control,
     frame::{Frame, Symbol},
     statement::Statement,
 };
@@ -11,7 +13,7 @@ use crate::{
     Parameter, PtxErrorKind,
     program::{
         Instruction, Origin, Program, Region, RegisterUse, SharedLayout, Special,
-        address::{AddressSpace, RESERVED_SHARED_BYTES},
+        address::{AddressSpace, GROUP_SCRATCH, RESERVED_SHARED_BYTES},
         flow,
         op::{CollectiveKind, Op, Pc},
         registers::{Pred, Reg},
@@ -30,6 +32,8 @@ const SHARED_GAP: u64 = 128;
 /// Gaps stop here, well within what a matrix descriptor can address.
 const SHARED_GAPS_END: u64 = 16 << 10;
 const LONGEST_QUOTE: usize = 120;
+/// How many recursive calls can be open at once, if local memory has room.
+const RECURSION_DEPTH: u32 = 128;
 
 pub(super) struct Builder<'a> {
     pub context: &'a Context<'a>,
@@ -41,20 +45,34 @@ pub(super) struct Builder<'a> {
     shared: FxHashMap<(&'a str, u32), u32>,
     shared_end: u64,
     /// The functions being inlined, outermost first.
-    callers: Vec<&'a str>,
+    callers: Vec<OpenCall<'a>>,
     /// How many more instructions the module may have.
     budget: usize,
+    is_recursive: bool,
+    local_addresses: FxHashMap<(u64, bool), Reg>,
+}
+
+/// A function that is being inlined.
+struct OpenCall<'a> {
+    name: &'a str,
+    entry: Pc,
+    parameters: FxHashMap<&'a str, Symbol>,
+    is_reentered: bool,
 }
 
 /// A step of a function's body that the builder has to finish.
 pub(super) enum Link<'a> {
     Done(Op),
+    Several(Vec<Op>),
     /// A branch whose targets are still positions in the body.
     Branch(Op),
     Return,
-    Call {
-        callee: &'a Function<'a>,
-        parameters: FxHashMap<&'a str, Symbol>,
+    Call(Callee<'a>),
+    /// `select` sets `index` to a position in `callees`, or just past them.
+    CallOneOf {
+        select: Op,
+        index: Reg,
+        callees: Vec<Callee<'a>>,
     },
 }
 
@@ -94,6 +112,9 @@ impl<'a> Builder<'a> {
             shared: SharedLayout::default(),
             locals: Vec::new(),
             local_bytes: 0,
+            frame_bytes: 0,
+            local_addresses: Vec::new(),
+            is_debug: context.module.target.is_debug,
         };
         let mut builder = Self {
             context,
@@ -105,6 +126,8 @@ impl<'a> Builder<'a> {
             shared_end: RESERVED_SHARED_BYTES.into(),
             callers: Vec::new(),
             budget: *budget,
+            is_recursive: false,
+            local_addresses: FxHashMap::default(),
         };
         let parameters = builder.kernel_parameters(kernel)?;
         builder.function(kernel, parameters)?;
@@ -144,7 +167,13 @@ impl<'a> Builder<'a> {
     fn function(&mut self, function: &'a Function<'a>, parameters: FxHashMap<&'a str, Symbol>) -> Result<()> {
         let Some(body) = &function.body else { return Ok(()) };
         self.spend(1 + body.instructions.len() + body.labels.len() + body.variables.len(), function.line)?;
-        self.callers.push(function.name);
+        let entry = self.next_pc();
+        self.callers.push(OpenCall {
+            name: function.name,
+            entry,
+            parameters: parameters.clone(),
+            is_reentered: false,
+        });
         let mut frame = Frame::new(body, parameters)?;
         let (mut pcs, mut branches) = (Vec::new(), Vec::new());
         for (position, source) in body.instructions.iter().enumerate() {
@@ -171,7 +200,10 @@ impl<'a> Builder<'a> {
                 _ => {}
             }
         }
-        self.callers.pop();
+        if self.callers.pop().is_some_and(|open| open.is_reentered) {
+            let origin = Origin { line: function.line, text: "the end of a function".into(), source: None };
+            self.push(Pred::TRUE, Op::Leave { entry }, Vec::new(), origin);
+        }
         Ok(())
     }
 
@@ -188,25 +220,69 @@ impl<'a> Builder<'a> {
             Link::Branch(op) => (op, true),
             Link::Return if self.callers.len() == 1 => (Op::Exit, false),
             Link::Return => (Op::Branch(end), true),
-            Link::Call { callee, parameters } => {
-                if self.callers.contains(&callee.name) {
-                    return Err(PtxErrorKind::Unsupported.at(
-                        source.line,
-                        format!("the recursive call of `{}` is not modelled", callee.name),
-                    ));
-                }
-                if self.callers.len() > limits::NESTING {
-                    return Err(too_large(source.line, "the nested calls", limits::NESTING));
-                }
-                let skip = self.next_pc() as usize;
-                self.push(Pred { is_negated: !guard.is_negated, ..guard }, Op::Nothing, uses, origin);
-                self.function(callee, parameters)?;
-                self.program.instructions[skip].op = Op::Branch(self.next_pc());
+            Link::Several(ops) => {
+                self.spend(ops.len(), source.line)?;
+                ops.into_iter().for_each(|op| self.push(guard, op, uses.clone(), origin.clone()));
+                return Ok(false);
+            }
+            Link::Call(callee) => {
+                let skip = self.branch_forward(!guard, &origin);
+                self.inline(callee, &origin)?;
+                self.land(skip);
+                return Ok(false);
+            }
+            Link::CallOneOf { select, index, callees } => {
+                let skip = self.branch_forward(!guard, &origin);
+                self.push(Pred::TRUE, select, uses, origin.clone());
+                self.inline_one_of(index, callees, &origin)?;
+                self.land(skip);
                 return Ok(false);
             }
         };
         self.push(guard, op, uses, origin);
         Ok(is_branch)
+    }
+
+    fn inline(&mut self, callee: Callee<'a>, origin: &Origin) -> Result<()> {
+        if let Some(open) = self.callers.iter_mut().find(|open| open.name == callee.function.name) {
+            open.is_reentered = true;
+            let call = callee.reenter(open.entry, &open.parameters);
+            let entry = open.entry;
+            self.is_recursive = true;
+            self.push(Pred::TRUE, Op::Enter(Box::new(call)), Vec::new(), origin.clone());
+            self.push(Pred::TRUE, Op::Branch(entry), Vec::new(), origin.clone());
+            return Ok(());
+        }
+        if self.callers.len() > limits::NESTING {
+            return Err(too_large(origin.line, "the nested calls", limits::NESTING));
+        }
+        self.function(callee.function, callee.parameters)
+    }
+
+    fn inline_one_of(&mut self, index: Reg, callees: Vec<Callee<'a>>, origin: &Origin) -> Result<()> {
+        let dispatch = self.branch_forward(Pred::TRUE, origin);
+        let (mut targets, mut returns) = (Vec::new(), Vec::new());
+        for callee in callees {
+            targets.push(self.next_pc());
+            self.inline(callee, origin)?;
+            returns.push(self.branch_forward(Pred::TRUE, origin));
+        }
+        targets.push(self.next_pc());
+        let reason = "the pointer is not the address of a function with these parameters";
+        self.push(Pred::TRUE, Op::Refuse(reason.into()), Vec::new(), origin.clone());
+        self.program.instructions[dispatch as usize].op = Op::BranchIndexed { index, targets };
+        returns.into_iter().for_each(|branch| self.land(branch));
+        Ok(())
+    }
+
+    /// Emits a branch whose target [`Self::land`] sets later.
+    fn branch_forward(&mut self, guard: Pred, origin: &Origin) -> Pc {
+        self.push(guard, Op::Nothing, Vec::new(), origin.clone());
+        self.next_pc() - 1
+    }
+
+    fn land(&mut self, branch: Pc) {
+        self.program.instructions[branch as usize].op = Op::Branch(self.next_pc());
     }
 
     /// Counts against the module's limit, which keeps inlining from growing without bound.
@@ -249,6 +325,13 @@ impl<'a> Builder<'a> {
                 .filter(|used| matrix_rows.contains(&used.row) && !is_wgmma(op))
                 .collect();
         }
+        self.program.frame_bytes = self.program.local_bytes;
+        if self.is_recursive {
+            // Local variables are aligned to at most this in practice, and must stay so in every frame.
+            let frame_bytes = self.program.local_bytes.max(1).next_multiple_of(128);
+            let frames = (limits::LOCAL_BYTES as u32 / frame_bytes).clamp(1, RECURSION_DEPTH + 1);
+            (self.program.frame_bytes, self.program.local_bytes) = (frame_bytes, frames * frame_bytes);
+        }
         flow::analyse(&mut self.program.instructions);
         self.program.shared.dynamic_start = self.shared_end.next_multiple_of(1024) as u32;
         self.program
@@ -257,6 +340,11 @@ impl<'a> Builder<'a> {
     fn new_rows(&mut self, words: &[u32]) -> u32 {
         self.program.initial_words.extend(words);
         (self.program.initial_words.len() - words.len()) as u32
+    }
+
+    /// A register that the PTX cannot name.
+    pub(super) fn temporary(&mut self, is_wide: bool) -> Reg {
+        Reg { row: self.new_rows(&[POISON; 2][..=usize::from(is_wide)]), is_wide }
     }
 
     pub(super) fn constant(&mut self, bits: u64, is_wide: bool) -> Reg {
@@ -268,6 +356,16 @@ impl<'a> Builder<'a> {
             Reg { row: self.new_rows(&[bits as u32, (bits >> 32) as u32][..=usize::from(is_wide)]), is_wide };
         self.constants.insert((bits, is_wide), reg);
         reg
+    }
+
+    /// A constant that each recursive call moves to its own frame.
+    pub(super) fn local_address(&mut self, address: u64, is_wide: bool) -> Reg {
+        if !self.local_addresses.contains_key(&(address, is_wide)) {
+            let reg = Reg { row: self.new_rows(&[address as u32, (address >> 32) as u32]), is_wide };
+            self.local_addresses.insert((address, is_wide), reg);
+            self.program.local_addresses.push(reg);
+        }
+        self.local_addresses[&(address, is_wide)]
     }
 
     pub(super) fn special(&mut self, special: Special, is_wide: bool) -> Reg {
@@ -296,10 +394,17 @@ impl<'a> Builder<'a> {
         if let Some(&symbol) = frame.parameters.get(name) {
             return Ok(Some(symbol));
         }
+        if name == "%reserved_smem_offset_1" {
+            let variables = &mut self.program.shared.variables;
+            if variables.first().is_none_or(|first| first.range != GROUP_SCRATCH) {
+                variables.insert(0, Region { name: name.to_owned(), range: GROUP_SCRATCH });
+            }
+            return Ok(Some(Symbol::StaticShared(GROUP_SCRATCH.start)));
+        }
         let variables = self.context.variables;
         match variables.shared.get(name) {
             Some(variable) => self.place(variable).map(Some),
-            None => Ok(variables.addresses.get(name).map(|&address| Symbol::Memory {
+            None => Ok(variables.address(name).map(|address| Symbol::Memory {
                 space: AddressSpace::Global,
                 address,
                 bytes: 0,

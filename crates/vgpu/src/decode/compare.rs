@@ -22,7 +22,7 @@ const EQUAL: Outcomes = 2;
 const GREATER: Outcomes = 4;
 const UNORDERED: Outcomes = 8;
 
-fn outcomes(name: &str) -> Option<Outcomes> {
+pub(super) fn outcomes(name: &str) -> Option<Outcomes> {
     Some(match name {
         "eq" => EQUAL,
         "ne" => LESS | GREATER,
@@ -35,6 +35,15 @@ fn outcomes(name: &str) -> Option<Outcomes> {
         "equ" | "neu" | "ltu" | "leu" | "gtu" | "geu" => outcomes(&name[..2])? | UNORDERED,
         _ => return None,
     })
+}
+
+pub(super) fn outcome(ordering: Option<Ordering>) -> Outcomes {
+    match ordering {
+        Some(Ordering::Less) => LESS,
+        Some(Ordering::Equal) => EQUAL,
+        Some(Ordering::Greater) => GREATER,
+        None => UNORDERED,
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -53,15 +62,7 @@ impl Comparison {
             let number = |bits: u64| format.decode(if self.flushes { format.flush(bits) } else { bits });
             let [a, b] = [self.a, self.b]
                 .map(|reg| registers.values(reg).map(|bits| number(bits >> (element * format.bits()))));
-            return mask_where(|lane| {
-                let outcome = match a[lane].partial_cmp(&b[lane]) {
-                    Some(Ordering::Less) => LESS,
-                    Some(Ordering::Equal) => EQUAL,
-                    Some(Ordering::Greater) => GREATER,
-                    None => UNORDERED,
-                };
-                self.outcomes & outcome != 0
-            });
+            return mask_where(|lane| self.outcomes & outcome(a[lane].partial_cmp(&b[lane])) != 0);
         }
         // Moved to the top of the word, and with the sign flipped, integers of any type compare as unsigned ones.
         let sign = u32::from(self.ty.is_signed());

@@ -54,14 +54,14 @@ pub(super) fn transfer(s: &mut Statement<'_, '_>) -> Result<Op> {
     aligned(s, kind)
 }
 
-fn extents(name: &str) -> Option<[usize; 3]> {
+pub(super) fn extents(name: &str) -> Option<[usize; 3]> {
     let (m, rest) = name.strip_prefix('m')?.split_once('n')?;
     let (n, k) = rest.split_once('k')?;
     Some([m.parse::<u16>().ok()?, n.parse().ok()?, k.parse().ok()?].map(usize::from))
 }
 
 /// Whether tensor cores multiply these operand types into this accumulator.
-fn types_agree(a: Type, b: Type, accumulator: Type) -> bool {
+pub(super) fn types_agree(a: Type, b: Type, accumulator: Type) -> bool {
     use Type::*;
     match (a, b) {
         (F16, F16) | (E4m3 | E5m2, E4m3 | E5m2) => matches!(accumulator, F16 | F32),

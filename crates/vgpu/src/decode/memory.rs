@@ -108,7 +108,16 @@ pub(super) fn atomic(s: &mut Statement<'_, '_>) -> Result<Op> {
     let second_operand =
         if reduction == Reduction::CompareAndSwap { s.source(element)? } else { operands[0] };
     cache_hints(s)?;
-    Ok(Op::Atomic(Box::new(Atomic { address, element, results, operands, second_operand, update, ordering })))
+    Ok(Op::Atomic(Box::new(Atomic {
+        address,
+        element,
+        results,
+        operands,
+        second_operand,
+        reduction,
+        update,
+        ordering,
+    })))
 }
 
 /// There are no caches, so these have nothing to do. A cache policy is opaque, and here always 0.

@@ -5,6 +5,7 @@
 
 mod bitwise;
 mod builder;
+mod calls;
 mod compare;
 mod control;
 mod convert;
@@ -16,10 +17,12 @@ mod lanewise;
 mod matrix;
 mod memory;
 mod moves;
+mod packed;
 mod statement;
 mod sync;
 mod tensor_map;
 mod variables;
+mod wmma;
 
 use std::sync::Arc;
 
@@ -78,6 +81,9 @@ fn kernels<'a>(module: &'a Module<'a>, variables: &'a Variables<'a>) -> Result<V
 
 /// Every instruction but the branches and calls, which [`Builder`] links itself.
 fn instruction(s: &mut Statement<'_, '_>) -> Result<Op> {
+    if let Some(ty) = s.take(packed::pair_type) {
+        return packed::pairs(s, ty);
+    }
     let is_float = s.has_float_type();
     match s.opcode() {
         "add" | "sub" | "mul" | "mad" | "div" | "abs" | "neg" | "min" | "max" if is_float => {
@@ -119,6 +125,7 @@ fn instruction(s: &mut Statement<'_, '_>) -> Result<Op> {
         "exit" | "trap" | "brkpt" | "nanosleep" | "pmevent" | "griddepcontrol" | "setmaxnreg" => {
             control::simple(s)
         }
+        opcode if opcode.starts_with('v') => packed::video(s),
         _ => Err(s.unsupported()),
     }
 }

@@ -110,13 +110,23 @@ pub(super) fn active_mask(s: &mut Statement<'_, '_>) -> Result<Op> {
 
 pub(super) fn address(s: &mut Statement<'_, '_>) -> Result<Op> {
     let window = s.space()?.window();
+    // Constants have global addresses.
+    let constants = if s.opcode() == "isspacep" && window == 0 {
+        s.builder.context.variables.constants.clone()
+    } else {
+        Vec::new()
+    };
+    let wants_constant = s.mnemonic() == "isspacep.const";
     if s.opcode() == "isspacep" {
         let (d, a, own) = (s.result_pred()?, s.source(Type::U(64))?, s.builder.special(Special::Rank, false));
         let is_own_block_only =
             s.mnemonic() != "isspacep.shared::cluster" && window == AddressSpace::Shared.window();
         return Ok(compute(move |registers, mask| {
             let (addresses, rank) = (registers.values(a), registers.words(own)[0]);
-            let is_in_space = |address: u64| AddressSpace::of_generic(address).window() == window;
+            let is_constant = |address: u64| constants.iter().any(|range| range.contains(&address));
+            let is_in_space = |address: u64| {
+                AddressSpace::of_generic(address).window() == window && is_constant(address) == wants_constant
+            };
             let is_in_block = |address: u64| !is_own_block_only || address as u32 >> RANK_SHIFT == rank;
             registers.set_pred(
                 d,

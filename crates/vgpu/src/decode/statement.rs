@@ -398,6 +398,8 @@ impl<'s, 'a> Statement<'s, 'a> {
                 return Err(self.malformed("needs a 128-bit register"));
             }
             Operand::Name("WARP_SZ") if ty.bits() <= 64 => return Ok(self.builder.constant(32, is_wide)),
+            // Launches are not numbered here.
+            Operand::Name("%gridid") if ty.bits() <= 64 => return Ok(self.builder.constant(1, is_wide)),
             Operand::Name(name) => (name, 0),
             Operand::Offset(name, offset) => (name, offset),
             _ => {
@@ -422,6 +424,9 @@ impl<'s, 'a> Statement<'s, 'a> {
                 self.builder.special(Special::StaticShared(start.wrapping_add(offset as u32)), is_wide)
             }
             Symbol::DynamicShared => self.builder.special(Special::DynamicShared(offset as u32), is_wide),
+            Symbol::Memory { space: AddressSpace::Local, address, .. } => {
+                self.builder.local_address(address.wrapping_add_signed(offset), is_wide)
+            }
             Symbol::Memory { address, .. } => {
                 self.builder.constant(address.wrapping_add_signed(offset), is_wide)
             }

@@ -1,8 +1,10 @@
 //! A module's global and constant variables.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
-use super::{Result, statement::literal_bits};
+use super::{Result, calls::FunctionPointers, statement::literal_bits};
 use crate::{
     Error, PtxErrorKind, Space,
     host::{heap::Heap, range_set::RangeSet},
@@ -15,12 +17,15 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Variables<'a> {
     pub addresses: FxHashMap<&'a str, u64>,
+    pub constants: Vec<Range<u64>>,
+    pub functions: FunctionPointers<'a>,
     /// Each kernel places these itself.
     pub shared: FxHashMap<&'a str, &'a Variable<'a>>,
 }
 
 impl<'a> Variables<'a> {
     pub(super) fn allocate(&mut self, module: &'a Module<'a>, heap: &mut Heap) -> Result<(), Error> {
+        self.functions = FunctionPointers::of(module);
         let (mut total, mut constant) = (0u64, 0);
         for variable in &module.variables {
             let Variable { name, line, storage, alignment, .. } = *variable;
@@ -48,6 +53,7 @@ impl<'a> Variables<'a> {
             let buffer = heap.allocate(name, space, bytes, alignment)?;
             buffer.initialised = RangeSet::of(0..bytes);
             self.addresses.insert(name, buffer.base);
+            self.constants.extend((space == Space::Constant).then_some(buffer.base..buffer.base + bytes));
         }
         for variable in module.variables.iter().filter(|variable| !variable.initialiser.is_empty()) {
             let size = (variable.ty.bytes() as usize).min(16);
@@ -61,11 +67,19 @@ impl<'a> Variables<'a> {
         Ok(())
     }
 
+    /// The address of a variable or a function.
+    pub(super) fn address(&self, name: &str) -> Option<u64> {
+        self.addresses.get(name).or_else(|| self.functions.addresses.get(name)).copied()
+    }
+
     fn initial_bits(&self, variable: &Variable<'_>, value: &Operand<'_>) -> Result<u64> {
         let bits = match *value {
-            Operand::Name(name) => self.addresses.get(name).copied(),
+            Operand::Name(name) => self.address(name),
             Operand::Offset(name, offset) => {
-                self.addresses.get(name).map(|address| address.wrapping_add_signed(offset))
+                self.address(name).map(|address| address.wrapping_add_signed(offset))
+            }
+            Operand::Masked(mask, ref address) => {
+                Some((self.initial_bits(variable, address)? & mask).unbounded_shr(mask.trailing_zeros()))
             }
             _ => literal_bits(value, variable.ty),
         };

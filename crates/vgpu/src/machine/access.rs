@@ -163,7 +163,7 @@ impl<'a> Step<'_, 'a> {
             Place::Local(offset) => {
                 let bytes = self.local_bytes(offset, data.len(), actor);
                 if self.launch.is_checked && self.warp.local_written[bytes.clone()].contains(&false) {
-                    return Err(self.unwritten(self.launch.locate_local(offset as u32), actor).into());
+                    self.unwritten_local(offset as u32, actor)?;
                 }
                 data.copy_from_slice(&self.warp.local[bytes]);
             }

@@ -17,6 +17,7 @@ mod grid;
 mod mbarrier;
 mod mma;
 mod print;
+mod recursion;
 mod report;
 mod scheduler;
 mod step;

@@ -140,9 +140,13 @@ impl Step<'_, '_> {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
+    fn parameter(&mut self, address: u32, bytes: usize, lane: usize) -> Result<u64> {
+        self.read_integer(AddressSpace::Local, (self.frame_start(lane) + address).into(), bytes, lane)
+    }
+
     /// The string that a call's parameter points to.
     fn string_parameter(&mut self, parameter: u32, lane: usize) -> Result<String> {
-        let address = self.read_integer(AddressSpace::Local, parameter.into(), 8, lane)?;
+        let address = self.parameter(parameter, 8, lane)?;
         self.read_string(address, lane)
     }
 
@@ -153,10 +157,8 @@ impl Step<'_, '_> {
         active: Mask,
     ) -> Result {
         for lane in lanes(active) {
-            let (format, mut next) = (
-                self.string_parameter(format, lane)?,
-                self.read_integer(AddressSpace::Local, arguments.into(), 8, lane)?,
-            );
+            let (format, mut next) =
+                (self.string_parameter(format, lane)?, self.parameter(arguments, 8, lane)?);
             let (mut rest, mut text, mut count) = (format.as_str(), String::new(), 0u32);
             while let Some((plain, after)) = rest.split_once('%') {
                 (text, rest) = (text + plain, after);
@@ -180,7 +182,11 @@ impl Step<'_, '_> {
             }
             self.worker.output.print(&(text + rest));
             if let Some(result) = result {
-                self.write(Place::Local(result as usize), &count.to_le_bytes(), &self.actor(lane, None))?;
+                self.write(
+                    Place::Local((self.frame_start(lane) + result) as usize),
+                    &count.to_le_bytes(),
+                    &self.actor(lane, None),
+                )?;
             }
         }
         Ok(())
@@ -192,7 +198,7 @@ impl Step<'_, '_> {
         lane: usize,
     ) -> Result<Box<Fault>> {
         let (message, file) = (self.string_parameter(message, lane)?, self.string_parameter(file, lane)?);
-        let line = self.read_integer(AddressSpace::Local, line.into(), 4, lane)?;
+        let line = self.parameter(line, 4, lane)?;
         Ok(self.fault(FaultKind::Assertion, lane, format!("{message} ({file}:{line})"), "asserts it"))
     }
 }

@@ -7,8 +7,8 @@ use crate::{
     host::heap::{Buffer, Collision},
     program::{
         Region,
-        address::{AddressSpace, SHARED_OFFSET_MASK},
-        op::Pc,
+        address::{AddressSpace, GROUP_SCRATCH, SHARED_OFFSET_MASK},
+        op::{Op, Pc, Reduction},
     },
 };
 
@@ -93,7 +93,12 @@ impl Launch<'_> {
     }
 
     pub(super) fn locate_local(&self, offset: u32) -> MemoryLocation {
-        locate_among(Space::Local, offset, self.program.locals.iter().cloned())
+        let in_frame =
+            if offset < self.program.local_bytes { offset % self.program.frame_bytes } else { offset };
+        MemoryLocation {
+            address: offset.into(),
+            ..locate_among(Space::Local, in_frame, self.program.locals.iter().cloned())
+        }
     }
 
     fn locate(&self, space: AddressSpace, address: u64) -> MemoryLocation {
@@ -183,6 +188,22 @@ impl Step<'_, '_> {
             .at(location)
     }
 
+    /// Unoptimised code copies padding and unset variables around without using them.
+    #[cold]
+    pub(super) fn unwritten_local(&mut self, offset: u32, actor: &Actor) -> Result {
+        let fault = |this: &Self| this.unwritten(this.launch.locate_local(offset), actor);
+        if self.launch.program.is_debug { self.tolerate(fault) } else { Err(fault(self).into()) }
+    }
+
+    /// Whether one access is a plain load and the other a compare-and-swap, as in the usual loop that
+    /// starts from a guess. A stale guess only costs that loop one more round.
+    fn is_guess_for_a_swap(&self, earlier: Pc, later: Pc) -> bool {
+        let is_swap =
+            |pc| matches!(self.op(pc), Op::Atomic(atomic) if atomic.reduction == Reduction::CompareAndSwap);
+        let is_guess = |pc| matches!(self.op(pc), Op::Load(load) if load.ordering.is_none());
+        is_swap(earlier) && is_guess(later) || is_guess(earlier) && is_swap(later)
+    }
+
     #[cold]
     pub(super) fn suspect_unwritten(
         &mut self,
@@ -205,6 +226,9 @@ impl Step<'_, '_> {
         is_write: bool,
     ) -> Result {
         if conflict.kind == ConflictKind::Unwritten {
+            if GROUP_SCRATCH.contains(&(line as u32)) {
+                return Ok(());
+            }
             self.suspect_unwritten(
                 |launch| launch.locate_shared(line as u32 + conflict.offset as u32),
                 actor,
@@ -214,7 +238,9 @@ impl Step<'_, '_> {
         let describe = |this: &Self| {
             this.describe_conflict(conflict, space, line + conflict.offset as u64, actor, is_write)
         };
-        if conflict.is_tolerated(actor.stamp.class) {
+        if conflict.is_tolerated(actor.stamp.class)
+            || self.is_guess_for_a_swap(conflict.earlier.pc, actor.stamp.pc)
+        {
             self.tolerate(describe)
         } else {
             Err(describe(self).into())

@@ -121,12 +121,15 @@ impl<'s, 'a> Step<'s, 'a> {
         match op {
             Op::Compute(_) | Op::Move { .. } | Op::Branch(_) | Op::Nothing => {}
             Op::BranchIndexed { index, targets } => self.branch_indexed(*index, targets, active)?,
+            Op::Enter(call) => self.enter(call, active)?,
+            Op::Leave { entry } => self.leave(*entry, active),
             Op::Exit => self.exit(active)?,
             Op::Trap => {
                 return Err(self
                     .fault(FaultKind::Trap, first_lane(active), "a thread aborted the kernel", "executed it")
                     .into());
             }
+            Op::Refuse(reason) => return Err(self.illegal(first_lane(active), &**reason).into()),
             Op::Sleep => self.warp.has_polled = true,
             Op::ReadClock(result) => {
                 self.warp.registers.set_values(*result, active, &[self.warp.tick; WARP_SIZE])

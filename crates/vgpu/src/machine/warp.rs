@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Launch, wgmma::WgmmaState};
+use super::{Launch, recursion::Activation, wgmma::WgmmaState};
 use crate::{
     check::{Agent, Knowledge, Time},
     program::{
@@ -112,6 +112,7 @@ pub(super) struct Warp {
     /// Each lane's local memory in turn, and which bytes of it are written.
     pub local: Vec<u8>,
     pub local_written: Vec<bool>,
+    pub activations: Vec<Activation>,
     pub knowledge: Knowledge,
     pub copies: Groups,
     pub bulk_stores: BulkStores,
@@ -148,6 +149,7 @@ impl Warp {
             has_polled: false,
             local: vec![0; local_bytes],
             local_written: vec![false; local_bytes],
+            activations: Vec::new(),
             knowledge: Knowledge::new(launch.is_checked, cluster, index, block_threads),
             copies: Groups::default(),
             bulk_stores: BulkStores::default(),

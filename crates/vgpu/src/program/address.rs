@@ -41,6 +41,9 @@ pub(crate) const SHARED_OFFSET_MASK: u32 = (1 << RANK_SHIFT) - 1;
 /// The system's part of each block's shared memory, which comes first.
 pub(crate) const RESERVED_SHARED_BYTES: u32 = 1024;
 
+/// What cooperative groups use of that part. They count on finding it readable.
+pub(crate) const GROUP_SCRATCH: std::ops::Range<u32> = 256..RESERVED_SHARED_BYTES;
+
 /// A memory operand.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Address {

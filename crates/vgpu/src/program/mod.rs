@@ -28,7 +28,13 @@ pub(crate) struct Program {
     pub specials: Vec<(Reg, Special)>,
     pub shared: SharedLayout,
     pub locals: Vec<Region>,
+    /// A thread's local memory: one frame, and more if there is recursion.
     pub local_bytes: u32,
+    pub frame_bytes: u32,
+    /// The constants that hold addresses in the current frame.
+    pub local_addresses: Vec<Reg>,
+    /// Whether it was compiled for a debugger.
+    pub is_debug: bool,
 }
 
 pub(crate) struct Instruction {
@@ -49,6 +55,7 @@ pub(crate) struct RegisterUse {
 }
 
 /// Where an instruction came from.
+#[derive(Clone)]
 pub(crate) struct Origin {
     pub line: u32,
     pub text: Box<str>,

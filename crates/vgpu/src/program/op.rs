@@ -33,8 +33,15 @@ pub(crate) enum Op {
         index: Reg,
         targets: Vec<Pc>,
     },
+    Enter(Box<RecursiveCall>),
+    /// The end of a function that calls itself, and where that function starts.
+    Leave {
+        entry: Pc,
+    },
     Exit,
     Trap,
+    /// A path that cannot be followed, with the reason.
+    Refuse(Box<str>),
     /// Gives other threads a turn at the next loop edge.
     Sleep,
     ReadClock(Reg),
@@ -57,6 +64,21 @@ pub(crate) enum Op {
     WaitForPrerequisites,
     /// `griddepcontrol.launch_dependents`
     LaunchDependents,
+}
+
+/// A call of a function that is already running. A branch to `entry` follows it.
+pub(crate) struct RecursiveCall {
+    pub entry: Pc,
+    pub arguments: Vec<LocalCopy>,
+    pub results: Vec<LocalCopy>,
+}
+
+/// Bytes that go from an address in one frame of local memory to an address in another.
+#[derive(Clone, Copy)]
+pub(crate) struct LocalCopy {
+    pub from: u32,
+    pub to: u32,
+    pub bytes: u32,
 }
 
 /// The threads that an operation synchronises with. `.sys` is the device, which shares memory with nothing that runs.
@@ -91,6 +113,7 @@ pub(crate) struct Atomic {
     pub operands: Regs,
     /// The value that `cas` stores.
     pub second_operand: Reg,
+    pub reduction: Reduction,
     pub update: Update,
     pub ordering: Ordering,
 }

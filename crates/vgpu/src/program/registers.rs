@@ -79,13 +79,41 @@ impl Pred {
     pub(crate) const RESERVED: u32 = 3;
 }
 
+impl std::ops::Not for Pred {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self { is_negated: !self.is_negated, ..self }
+    }
+}
+
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct Registers {
     rows: Vec<Lanes<u32>>,
     predicates: Vec<Mask>,
 }
 
+/// One lane's registers and predicates.
+pub(crate) struct LaneState {
+    words: Vec<u32>,
+    predicates: Vec<Mask>,
+}
+
 impl Registers {
+    pub(crate) fn save(&self, lane: usize) -> LaneState {
+        LaneState {
+            words: self.rows.iter().map(|row| row[lane]).collect(),
+            predicates: self.predicates.clone(),
+        }
+    }
+
+    pub(crate) fn restore(&mut self, lane: usize, state: &LaneState) {
+        self.rows.iter_mut().zip(&state.words).for_each(|(row, &word)| row[lane] = word);
+        for (bits, saved) in self.predicates.iter_mut().zip(&state.predicates) {
+            *bits ^= (*bits ^ saved) & 1 << lane;
+        }
+    }
+
     /// Starts over with each row holding one word in all lanes, and every predicate false.
     pub(crate) fn reset(&mut self, words: &[u32], predicates: u32) {
         self.rows.clear();

@@ -18,6 +18,7 @@ pub(crate) struct ModuleTarget {
     pub sm: u32,
     /// `a` for one architecture, `f` for one family.
     pub suffix: Option<char>,
+    pub is_debug: bool,
     pub line: u32,
 }
 
@@ -120,6 +121,8 @@ pub(crate) enum Operand<'a> {
     Not(&'a str),
     /// `name+4`
     Offset(&'a str, i64),
+    /// `0xff00(name+4)`: the bits of an address under a mask, in an initialiser.
+    Masked(u64, Box<Operand<'a>>),
     /// `d|p`
     Pair(&'a str, &'a str),
     Integer(i64),
@@ -145,6 +148,7 @@ impl<'a> Operand<'a> {
             Self::Vector(items) | Self::List(items) | Self::Brackets(items) => {
                 items.iter().for_each(|item| item.for_each_name(visit));
             }
+            Self::Masked(_, address) => address.for_each_name(visit),
             Self::Integer(_) | Self::Single(_) | Self::Double(_) => {}
         }
     }

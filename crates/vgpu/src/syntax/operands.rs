@@ -138,6 +138,12 @@ impl<'a> Lexer<'a> {
                 *self = ahead;
                 self.operands_until(')', depth + 1, budget).map(Operand::List)
             }
+            (Token::Number(text), Token::Symbol('(')) if let Some(mask) = parse_integer(text) => {
+                *self = ahead;
+                self.next()?;
+                let address = self.operand(depth + 1, budget)?;
+                self.expect(')').map(|()| Operand::Masked(mask as u64, Box::new(address)))
+            }
             (Token::Number(text), _) if let Some(float) = parse_float(text) => self.next().map(|_| float),
             (Token::Symbol('-'), Token::Number(text))
                 if let Some(Operand::Double(value)) = parse_float(text) =>

@@ -77,10 +77,11 @@ impl<'a> Parser<'a> {
         let sm = sm.ok_or_else(|| {
             PtxErrorKind::Malformed.at(line, format!("`{name:.60}` is not a target such as sm_80"))
         })?;
+        let mut is_debug = false;
         while self.lexer.eat_symbol(',')? {
-            self.lexer.name()?;
+            is_debug |= self.lexer.name()? == "debug";
         }
-        Ok(ModuleTarget { sm, suffix, line })
+        Ok(ModuleTarget { sm, suffix, is_debug, line })
     }
 
     fn module(mut self) -> Result<Module<'a>, PtxError> {
@@ -198,6 +199,8 @@ impl<'a> Parser<'a> {
             match name {
                 // What follows `.ptr` describes the memory pointed to.
                 "ptr" => is_pointer = true,
+                // `.managed` and `.unified` concern only the host.
+                "attribute" => self.skip_past(')')?,
                 "global" | "shared" | "const" | "local" if is_pointer => {}
                 "align" if is_pointer => drop(self.lexer.count()?),
                 "align" => alignment = Some(u64::from(self.lexer.count()?)),
@@ -334,6 +337,9 @@ impl<'a> Parser<'a> {
             if self.directive("branchtargets")? {
                 let list = self.lexer.operands_until(';', 0, &mut { limits::INSTRUCTIONS })?;
                 list.iter().for_each(|target| target.for_each_name(&mut |name| targets.push(name)));
+            }
+            if self.directive("callprototype")? || self.directive("calltargets")? {
+                return self.skip_past(';');
             }
             body.labels.push(Label { name, line, scope, position: body.instructions.len(), targets });
             return Ok(());

@@ -26,8 +26,8 @@ impl Type {
         Some(match name {
             "pred" => Self::Pred,
             "b1" | "b8" | "b16" | "b32" | "b64" | "b128" => Self::B(name[1..].parse().ok()?),
-            "u4" | "u8" | "u16" | "u32" | "u64" => Self::U(name[1..].parse().ok()?),
-            "s4" | "s8" | "s16" | "s32" | "s64" => Self::S(name[1..].parse().ok()?),
+            "u2" | "u4" | "u8" | "u16" | "u32" | "u64" => Self::U(name[1..].parse().ok()?),
+            "s2" | "s4" | "s8" | "s16" | "s32" | "s64" => Self::S(name[1..].parse().ok()?),
             "f16" => Self::F16,
             "f16x2" => Self::F16x2,
             "bf16" => Self::Bf16,

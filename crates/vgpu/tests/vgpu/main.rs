@@ -1,7 +1,9 @@
 //! The virtual GPU through its public API, on PTX written for each test.
 
 mod arithmetic;
+mod calls;
 mod clusters;
+mod compiler_idioms;
 mod control_flow;
 mod copies;
 mod counters;

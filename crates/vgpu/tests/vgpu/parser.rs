@@ -80,7 +80,6 @@ fn what_would_grow_without_bound_is_refused_and_holds_no_memory() {
         (".global .b8 kept[9]; .global .b8 huge[1 << 40];", "", PtxErrorKind::TooLarge),
         (".const .b8 table[65537];", "", PtxErrorKind::TooLarge),
         (&format!(".func f0() {{}} {doubling}"), "call f59;", PtxErrorKind::TooLarge),
-        (".global .b8 kept[9]; .func again() { call again; }", "call again;", PtxErrorKind::Unsupported),
         (&" ".repeat(33 << 20), "", PtxErrorKind::TooLarge),
     ] {
         let device = Device::new(strict().memory_bytes(1 << 20));
