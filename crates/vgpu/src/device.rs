@@ -95,12 +95,10 @@ impl Device {
 
     /// Sets `bytes` bytes to repetitions of `pattern`; an empty pattern is zeros.
     pub fn fill(&self, stream: Stream, address: u64, bytes: u64, pattern: &[u8]) -> Result<(), Error> {
-        self.write(stream, "fill", address, bytes, |target| match pattern {
-            [] => target.fill(0),
-            [byte] => target.fill(*byte),
-            _ => target
-                .chunks_mut(pattern.len())
-                .for_each(|chunk| chunk.copy_from_slice(&pattern[..chunk.len()])),
+        self.write(stream, "fill", address, bytes, |target| {
+            let pattern = if pattern.is_empty() { &[0] } else { pattern };
+            let page = pattern.repeat(4096usize.div_ceil(pattern.len()));
+            target.chunks_mut(page.len()).for_each(|chunk| chunk.copy_from_slice(&page[..chunk.len()]));
         })
     }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::program::{
     op::{Ordering, Scope},
-    registers::{ALL_LANES, Lanes, Mask, WARP_SIZE, lanes},
+    registers::{ALL_LANES, Lanes, Mask, WARP_SIZE, first_lane, lanes},
 };
 
 /// One for each lane, then one for what the warp does as a whole.
@@ -86,7 +86,13 @@ impl Knowledge {
     #[inline]
     pub(crate) fn observer(&self, own_lanes: Mask) -> Observer<'_> {
         let view = self.views.iter().find(|view| view.lanes & own_lanes != 0).unwrap_or(&self.views[0]);
-        Observer { knowledge: self, clock: &view.clock, own_lanes }
+        Observer {
+            knowledge: self,
+            clock: &view.clock,
+            local: view.clock.known.of_cluster(self.cluster),
+            own_lanes,
+            peers: view.lanes,
+        }
     }
 
     /// The smallest scope that holds both this warp and another thread.
@@ -302,14 +308,33 @@ impl Knowledge {
 pub(crate) struct Observer<'a> {
     knowledge: &'a Knowledge,
     pub clock: &'a Clock,
+    /// The clock's times for the observer's own cluster.
+    local: &'a [Time],
     /// The lanes whose own past is in program order before the access.
-    own_lanes: Mask,
+    pub own_lanes: Mask,
+    /// The lanes that have the same clock.
+    pub peers: Mask,
 }
 
 impl Observer<'_> {
     /// The lanes of a stamp that are not ordered before the observer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unordered(&self, stamp: &Stamp) -> Mask {
+        // Most stamps are of one lane of this cluster, and are either the observer's own or long known.
+        if stamp.cluster == self.knowledge.cluster && stamp.lanes & stamp.lanes.wrapping_sub(1) == 0 {
+            let is_known = self
+                .local
+                .get(stamp.agent as usize + first_lane(stamp.lanes))
+                .is_some_and(|&time| time >= stamp.time);
+            if is_known || (stamp.agent, stamp.lanes) == (self.knowledge.first_agent, self.own_lanes) {
+                return 0;
+            }
+        }
+        self.unordered_in_general(stamp)
+    }
+
+    #[inline(never)]
+    fn unordered_in_general(&self, stamp: &Stamp) -> Mask {
         let unknown = stamp.later_than(&self.clock.known);
         let own = self.knowledge;
         if unknown == 0 || stamp.cluster != own.cluster {

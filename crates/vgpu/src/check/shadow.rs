@@ -33,6 +33,7 @@ pub(crate) enum Class {
 }
 
 impl Class {
+    #[inline]
     fn is_async_proxy(self) -> bool {
         matches!(self, Self::BulkLoad | Self::BulkStore | Self::Wgmma)
     }
@@ -68,6 +69,7 @@ impl Stamp {
         self.thread + first_lane(self.lanes) as u16
     }
 
+    #[inline]
     fn is_by_agents_of(&self, other: &Self) -> bool {
         (self.agent, self.cluster, self.scope) == (other.agent, other.cluster, other.scope)
     }
@@ -160,34 +162,36 @@ impl Shadow {
         if self.is_shared { 64 } else { 8 }
     }
 
-    /// Checks and records an access to `bytes` of a line. It fails with a conflict that ends the launch at once.
-    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.cells.truncate(1);
+        self.readers.truncate(1);
+        self.free_readers = 0;
+    }
+
+    /// Checks and records an access to `bytes` of a line. Of several conflicts it returns one that ends the launch, if any does.
+    #[inline(always)]
     pub(crate) fn access(
         &mut self,
         line: &mut Line,
         bytes: Range<usize>,
         probe: &Probe<'_>,
-    ) -> Result<Option<Conflict>, Conflict> {
-        let mut tolerated = None;
+    ) -> Option<Conflict> {
+        let mut survivable = None;
         for (index, offset) in self.cells_of(line, bytes) {
-            if let Some((kind, earlier)) = self.check_against_write(&self.cells[index], probe) {
-                let conflict = Conflict { kind, earlier, offset };
+            if let Some(kind) = self.check_against_write(&self.cells[index], probe) {
+                let conflict = Conflict { kind, earlier: self.cells[index].write, offset };
                 if kind != ConflictKind::Unwritten && !conflict.is_tolerated(probe.stamp.class) {
-                    return Err(conflict);
+                    return Some(conflict);
                 }
-                tolerated = tolerated.or(Some(conflict));
+                survivable = survivable.or(Some(conflict));
             }
-            if probe.is_write {
-                self.record_write(index, probe).map_err(|earlier| Conflict {
-                    kind: ConflictKind::WithRead,
-                    earlier,
-                    offset,
-                })?;
-            } else {
+            if !probe.is_write {
                 self.record_read(index, probe);
+            } else if let Err(earlier) = self.record_write(index, probe) {
+                return Some(Conflict { kind: ConflictKind::WithRead, earlier, offset });
             }
         }
-        Ok(tolerated)
+        survivable
     }
 
     /// Makes the bytes unwritten again.
@@ -196,7 +200,7 @@ impl Shadow {
     }
 
     /// The cells that cover exactly these bytes, each with its offset in the line.
-    #[inline]
+    #[inline(always)]
     fn cells_of(
         &mut self,
         line: &mut Line,
@@ -229,17 +233,17 @@ impl Shadow {
         links.take_while(|&link| link != 0).map(|link| self.readers[link as usize].stamp)
     }
 
-    #[inline]
-    fn check_against_write(&self, cell: &Cell, probe: &Probe<'_>) -> Option<(ConflictKind, Stamp)> {
+    #[inline(always)]
+    fn check_against_write(&self, cell: &Cell, probe: &Probe<'_>) -> Option<ConflictKind> {
         let (write, observer) = (&cell.write, &probe.observer);
         if write.time == 0 {
-            return (self.is_shared && !probe.is_write).then_some((ConflictKind::Unwritten, *write));
+            return (self.is_shared && !probe.is_write).then_some(ConflictKind::Unwritten);
         }
         if write.class == Class::Mbarrier && probe.stamp.class != Class::Mbarrier {
-            return Some((ConflictKind::WithWrite, *write));
+            return Some(ConflictKind::WithWrite);
         }
         if observer.unordered(write) != 0 {
-            return self.judge_unordered_write(cell, probe).map(|kind| (kind, *write));
+            return self.judge_unordered_write(cell, probe);
         }
         let proxy = match probe.stamp.class {
             Class::TensorMap => Proxy::AcquiredMaps,
@@ -251,7 +255,7 @@ impl Shadow {
             .clock
             .fenced(proxy)
             .is_none_or(|fenced| write.later_than(fenced) != 0)
-            .then_some((ConflictKind::Unfenced, *write))
+            .then_some(ConflictKind::Unfenced)
     }
 
     #[inline(never)]
@@ -271,7 +275,7 @@ impl Shadow {
         Some(if is_duplicate { ConflictKind::SameValue } else { ConflictKind::WithWrite })
     }
 
-    #[inline]
+    #[inline(always)]
     fn record_write(&mut self, index: usize, probe: &Probe<'_>) -> Result<(), Stamp> {
         let cell = &mut self.cells[index];
         cell.write = probe.stamp;
@@ -287,7 +291,7 @@ impl Shadow {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn record_read(&mut self, index: usize, probe: &Probe<'_>) {
         let (cell, stamp) = (&self.cells[index], &probe.stamp);
         let latest = &mut self.readers[cell.readers as usize].stamp;
@@ -305,7 +309,7 @@ impl Shadow {
         self.push_reader(index, *stamp);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_reader(&mut self, index: usize, stamp: Stamp) {
         if self.free_readers == 0 {
             self.free_readers = self.readers.len() as Link;

@@ -1,5 +1,7 @@
 //! Floating-point arithmetic.
 
+use std::array;
+
 use super::{
     Result, Statement,
     lanewise::{scalar, words},
@@ -24,10 +26,12 @@ pub(super) struct Mode {
 }
 
 impl Mode {
+    #[inline]
     pub(super) fn operand(self, bits: u64) -> f64 {
         self.format.decode(if self.flushes { self.format.flush(bits) } else { bits })
     }
 
+    #[inline]
     pub(super) fn result(self, bits: u64) -> u64 {
         let bits = if self.flushes { self.format.flush(bits) } else { bits };
         if !self.saturates && !self.is_relu {
@@ -53,7 +57,7 @@ impl Mode {
                     | self.result(f(
                         self.format,
                         self.rounding,
-                        packed.map(|bits| self.operand(bits >> shift)),
+                        array::from_fn(|index| self.operand(packed[index] >> shift)),
                     )) << shift
             })
         })
@@ -72,7 +76,7 @@ fn native<const N: usize>(
     f: impl Fn([f32; N]) -> f32 + Send + Sync + 'static,
 ) -> Op {
     words(d, sources, move |operands| {
-        let result = f(operands.map(f32::from_bits));
+        let result = f(array::from_fn(|index| f32::from_bits(operands[index])));
         if result.is_nan() { Format::F32.nan() as u32 } else { result.to_bits() }
     })
 }

@@ -36,10 +36,12 @@ pub(super) fn values<const N: usize>(
     f: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
 ) -> Op {
     compute(move |registers, mask| {
-        let rows = sources.map(|reg| registers.values(reg));
+        let rows = sources.map(|reg| registers.halves(reg));
         let mut results = [0; 32];
         for (lane, result) in results.iter_mut().enumerate() {
-            *result = f(array::from_fn(|operand| rows[operand][lane]));
+            *result = f(array::from_fn(|operand| {
+                u64::from(rows[operand][1][lane]) << 32 | u64::from(rows[operand][0][lane])
+            }));
         }
         registers.set_values(result, mask, &results);
     })
@@ -61,7 +63,11 @@ fn scalar_boxed<const N: usize>(
 ) -> Op {
     compute(move |registers, mask| {
         for lane in crate::program::registers::lanes(mask) {
-            registers.set_value(result, lane, f(sources.map(|reg| registers.value(reg, lane))));
+            registers.set_value(
+                result,
+                lane,
+                f(array::from_fn(|index| registers.value(sources[index], lane))),
+            );
         }
     })
 }

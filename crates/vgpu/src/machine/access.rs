@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Space,
-    check::{Agent, Class, Probe, Stamp, Time},
+    check::{Agent, Class, LINE_BYTES, Probe, Stamp, Time},
     program::{
         address::{Address, AddressSpace, RANK_SHIFT, SHARED_OFFSET_MASK},
         op::Scope,
@@ -64,7 +64,9 @@ impl<'a> Step<'_, 'a> {
     }
 
     pub(super) fn addresses(&self, address: Address) -> Lanes<u64> {
-        self.warp.registers.values(address.base).map(|base| base.wrapping_add_signed(address.offset))
+        let mut addresses = self.warp.registers.values(address.base);
+        addresses.iter_mut().for_each(|base| *base = base.wrapping_add_signed(address.offset));
+        addresses
     }
 
     /// Resolves a lane's memory operand.
@@ -103,17 +105,31 @@ impl<'a> Step<'_, 'a> {
         alignment: usize,
         lane: usize,
     ) -> Result<Place<'a>> {
-        let space = if space == AddressSpace::Generic { AddressSpace::of_generic(address) } else { space };
-        // The other spaces have 32-bit addresses, and their windows are aligned to that.
+        match self.try_locate(space, address, bytes) {
+            Some(place) if address & (alignment as u64 - 1) == 0 => Ok(place),
+            Some(_) => Err(self.misaligned(space.resolve(address), address, alignment, lane).into()),
+            None => Err(self.out_of_bounds(space.resolve(address), address, bytes, lane).into()),
+        }
+    }
+
+    /// The place of these bytes, if one buffer or variable holds them all.
+    #[inline]
+    pub(super) fn try_locate(
+        &mut self,
+        space: AddressSpace,
+        address: u64,
+        bytes: usize,
+    ) -> Option<Place<'a>> {
+        // Only global memory has 64-bit addresses, and the windows of the rest are aligned to 32 bits.
         let narrow = address as u32;
-        let fits = |size: usize| narrow as usize + bytes <= size;
-        let place = match space {
+        let fits = |size: usize| (narrow as usize).saturating_add(bytes) <= size;
+        match space.resolve(address) {
             AddressSpace::Generic | AddressSpace::Global => self
                 .worker
                 .global
                 .map(self.launch, address, bytes as u64)
                 .map(|mapped| Place::Global { address, mapped }),
-            AddressSpace::Shared | AddressSpace::SharedCluster => {
+            space @ (AddressSpace::Shared | AddressSpace::SharedCluster) => {
                 self.locate_in_cluster(space, narrow, bytes)
             }
             AddressSpace::Local => {
@@ -122,11 +138,6 @@ impl<'a> Step<'_, 'a> {
             AddressSpace::Parameter => {
                 fits(self.launch.parameters.len()).then_some(Place::Parameter(narrow as usize))
             }
-        };
-        match place {
-            Some(place) if address & (alignment as u64 - 1) == 0 => Ok(place),
-            Some(_) => Err(self.misaligned(space, address, alignment, lane).into()),
-            None => Err(self.out_of_bounds(space, address, bytes, lane).into()),
         }
     }
 
@@ -140,7 +151,7 @@ impl<'a> Step<'_, 'a> {
             }
             _ => named_rank,
         };
-        let (layout, end) = (&self.launch.program.shared, offset as usize + bytes);
+        let (layout, end) = (&self.launch.program.shared, (offset as usize).saturating_add(bytes));
         let is_dynamic = offset >= layout.dynamic_start && end <= self.cluster.blocks.get(rank)?.shared.len();
         let is_static = || {
             layout
@@ -227,10 +238,8 @@ impl<'a> Step<'_, 'a> {
                 is_write: write.is_some(),
                 changes_nothing: write == Some(true),
             };
-            let shadow_line = &mut self.cluster.blocks[rank].lines[line as usize / crate::check::LINE_BYTES];
-            if let Ok(Some(conflict)) | Err(conflict) =
-                self.cluster.shadow.access(shadow_line, within, &probe)
-            {
+            let shadow_line = &mut self.cluster.blocks[rank].lines[line as usize / LINE_BYTES];
+            if let Some(conflict) = self.cluster.shadow.access(shadow_line, within, &probe) {
                 self.conflict(conflict, Space::Shared, line, actor, write.is_some())?;
             }
         }
@@ -263,7 +272,7 @@ impl<'a> Step<'_, 'a> {
             let unwritten = if mapped.is_fully_initialised {
                 None
             } else {
-                first_unwritten(mapped.buffer, line, &within)
+                first_unwritten(mapped.buffer, line, byte_mask(&within))
             };
             if mapped.is_watched || line.written != 0 {
                 self.check_global(index, within, actor, None)?;
@@ -285,12 +294,10 @@ impl<'a> Step<'_, 'a> {
         self.check_order_of_launches(address, mapped, data.len(), actor, true)?;
         for (line_address, within) in split_into_lines(address, data.len()) {
             let effects = &mut self.worker.global.effects;
-            let index = effects.touch(line_address);
-            if !mapped.is_watched && effects.lines[index].written == 0 && effects.lines[index].read != 0 {
-                return Err(Stop::Watch(mapped.buffer.base));
-            }
-            let original = &mapped.buffer.data[(line_address - mapped.buffer.base) as usize..];
-            let target = &mut effects.contents_mut(index, byte_mask(&within), original)[within.clone()];
+            let (index, contents) = effects
+                .prepare_write(mapped, line_address, byte_mask(&within))
+                .ok_or(Stop::Watch(mapped.buffer.base))?;
+            let target = &mut contents[within.clone()];
             let part;
             (part, data) = data.split_at(within.len());
             let changes_nothing = target == part;
@@ -319,13 +326,12 @@ impl<'a> Step<'_, 'a> {
             changes_nothing: write == Some(true),
         };
         let global = &mut self.worker.global;
-        let line = &mut global.effects.lines[line];
-        match (global.shadow.access(&mut line.shadow, within, &probe), line.address) {
-            (Ok(None), _) => Ok(()),
-            (Ok(Some(conflict)) | Err(conflict), address) => {
-                self.conflict(conflict, Space::Global, address, actor, write.is_some())
-            }
-        }
+        let Some(conflict) = global.shadow.access(&mut global.effects.shadow_lines[line], within, &probe)
+        else {
+            return Ok(());
+        };
+        let address = global.effects.lines[line].address;
+        self.conflict(conflict, Space::Global, address, actor, write.is_some())
     }
 
     /// Checks what concerns other clusters and other launches.

@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     Result,
     access::{Actor, Place},
+    batch::Batch,
     cluster::Visit,
     step::Step,
 };
@@ -218,11 +219,21 @@ impl<'a> Step<'_, 'a> {
                 Some(data) => data,
                 None => data.insert(self.fetch(plan, &actor)?),
             };
-            for (chunk, offset) in
-                data.as_chunks::<CHUNK_BYTES>().0.iter().zip((offset..).step_by(CHUNK_BYTES))
+            for (chunks, first) in data
+                .as_chunks::<CHUNK_BYTES>()
+                .0
+                .chunks(WARP_SIZE)
+                .zip((offset..).step_by(WARP_SIZE * CHUNK_BYTES))
             {
-                let place = self.locate_chunk(rank, offset, plan.swizzle(), lane)?;
-                self.write(place, chunk, &actor)?;
+                let address = |slot: u32| {
+                    (rank as u32) << RANK_SHIFT | plan.swizzle().apply(first + slot * CHUNK_BYTES as u32)
+                };
+                let mut padded = [[0; CHUNK_BYTES]; WARP_SIZE];
+                padded[..chunks.len()].copy_from_slice(chunks);
+                self.write_batch(
+                    &Batch::tile(AddressSpace::SharedCluster, chunks.len(), actor, address),
+                    &padded,
+                )?;
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::program::{
     op::{Collective, CollectiveKind, Exchange, ExchangeKind, Op, Pc},
-    registers::{ALL_LANES, Lanes, Mask, WARP_SIZE, first_lane, lanes, mask_where},
+    registers::{ALL_LANES, LANE_BITS, Lanes, Mask, WARP_SIZE, first_lane, lanes, mask_where},
 };
 
 /// Lanes that take part in a collective from one instruction.
@@ -28,6 +28,7 @@ struct Operands {
 
 impl Operands {
     /// A lane's result and flag. `present` are the lanes that take part.
+    #[inline(always)]
     fn outcome(&self, kind: ExchangeKind, lane: usize, present: Mask) -> (u32, bool) {
         let members = self.members[lane] & present;
         let votes = self.votes & members;
@@ -72,7 +73,8 @@ impl<'a> Step<'_, 'a> {
         let mut needed = ALL_LANES;
         if let Some(members) = collective.members {
             let members = self.warp.registers.words(members);
-            if let Some(lane) = lanes(active).find(|&lane| members[lane] >> lane & 1 == 0) {
+            if let Some(lane) = lanes(active & mask_where(|lane| members[lane] & LANE_BITS[lane] == 0)).next()
+            {
                 return Err(self
                     .illegal(
                         lane,
@@ -199,11 +201,11 @@ impl<'a> Step<'_, 'a> {
             exchanges.clone()
         {
             let (registers, members) = (&self.warp.registers, self.members(collective));
+            let (values, selectors, segments) =
+                (registers.values(values), registers.words(selectors), registers.words(segments));
             for lane in lanes(mask) {
-                operands.values[lane] = registers.value(values, lane);
-                operands.selectors[lane] = registers.words(selectors)[lane];
-                operands.segments[lane] = registers.words(segments)[lane];
-                operands.members[lane] = members[lane];
+                (operands.values[lane], operands.members[lane]) = (values[lane], members[lane]);
+                (operands.selectors[lane], operands.segments[lane]) = (selectors[lane], segments[lane]);
             }
             operands.votes |= registers.test(condition) & mask;
         }

@@ -2,19 +2,13 @@
 //!
 //! A copy moves its data when it is issued. The checks, not stale data, show when a kernel relies on that.
 
-use super::{
-    Result,
-    access::{Actor, Place},
-    step::Step,
-    traffic::{Direction, Request},
-    transfer::element_at,
-};
+use super::{Result, access::Place, batch::Batch, step::Step, traffic::Direction, transfer::element_at};
 use crate::{
-    check::{Agent, Class, Stamp},
+    check::{Agent, Class},
     program::{
         address::Address,
         op::{AsyncCopy, Scope, Update},
-        registers::{Lanes, Mask, Reg, WARP_SIZE, lanes},
+        registers::{Lanes, Mask, Reg, WARP_SIZE, lanes, mask_where},
     },
     syntax::Type,
     trace::Track,
@@ -34,7 +28,11 @@ impl Step<'_, '_> {
                     std::array::from_fn(
                         |lane| if ignored >> lane & 1 == 0 { sizes[lane] as usize } else { 0 },
                     );
-                self.thread_copy(destination, source, bytes as usize, &sizes, active)?;
+                match bytes {
+                    4 => self.thread_copy::<4>(destination, source, &sizes, active)?,
+                    8 => self.thread_copy::<8>(destination, source, &sizes, active)?,
+                    _ => self.thread_copy::<16>(destination, source, &sizes, active)?,
+                }
             }
             AsyncCopy::Commit => self.warp.copies.commit(active),
             AsyncCopy::Wait { pending, commits_first } => {
@@ -62,43 +60,36 @@ impl Step<'_, '_> {
         Ok(())
     }
 
-    /// Each lane copies `sizes[lane]` bytes, and fills the rest of `bytes` with zeros.
-    fn thread_copy(
+    /// Each lane copies `sizes[lane]` bytes, and fills the rest with zeros.
+    fn thread_copy<const BYTES: usize>(
         &mut self,
         destination: Address,
         source: Address,
-        bytes: usize,
         sizes: &Lanes<usize>,
         active: Mask,
     ) -> Result {
         let agent = *self.warp.knowledge.copy_agent.get_or_insert_with(|| self.cluster.new_agents(WARP_SIZE));
         self.warp.copies.open.time += 1;
-        let (destinations, sources) = (self.addresses(destination), self.addresses(source));
-        let (mut loads, mut stores, mut total) = (Request::default(), Request::default(), 0);
-        for lane in lanes(active) {
-            let (own, size) = (self.actor(lane, None), sizes[lane]);
-            let actor = Actor {
-                stamp: Stamp { class: Class::Copy, agent, time: self.warp.copies.open.time, ..own.stamp },
-                ..own
+        let actor = self.proxy_actor(0, Class::Copy, agent, self.warp.copies.open.time);
+        let (whole, mut data) = (active & mask_where(|lane| sizes[lane] == BYTES), [[0; BYTES]; WARP_SIZE]);
+        let sources = Batch { actor, ..self.batch(source, whole, None) };
+        let mut loads = self.read_batch(&sources, &mut data)?;
+        for lane in lanes(active & !whole).filter(|&lane| sizes[lane] != 0) {
+            let too_long = || {
+                self.illegal(
+                    lane,
+                    format!("the source size is {} bytes, more than the copy's {BYTES}", sizes[lane]),
+                )
             };
-            if size > bytes {
-                return Err(self
-                    .illegal(lane, format!("the source size is {size} bytes, more than the copy's {bytes}"))
-                    .into());
-            }
-            let mut data = [0; 16];
-            if size != 0 {
-                let place = self.locate(source.space, sources[lane], size, bytes, lane)?;
-                self.read(place, &mut data[..size], &actor)?;
-                loads.add(lane, place);
-                total += size as u64;
-            }
-            let place = self.locate(destination.space, destinations[lane], bytes, bytes, lane)?;
-            self.write(place, &data[..bytes], &actor)?;
-            stores.add(lane, place);
+            let part = data[lane].get_mut(..sizes[lane]).ok_or_else(too_long)?;
+            let place = self.locate(source.space, sources.addresses[lane], part.len(), BYTES, lane)?;
+            self.read(place, part, &sources.actor(lane))?;
+            loads.add(lane, place);
         }
-        self.count(&loads, bytes, Direction::Load);
-        self.count(&stores, bytes, Direction::Store);
+        let stores = self.write_batch(&Batch { actor, ..self.batch(destination, active, None) }, &data)?;
+        self.count(&loads, BYTES, Direction::Load);
+        self.count(&stores, BYTES, Direction::Store);
+        let total = lanes(active).map(|lane| sizes[lane] as u64).sum();
         self.warp.copies.open.bytes += total;
         self.warp.copies.open.tick = self.start_load(self.warp.rank, "cp.async", total);
         Ok(())

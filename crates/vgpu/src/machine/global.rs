@@ -14,8 +14,9 @@ use crate::{
 };
 
 /// A set of the bytes of a line.
-type ByteMask = u128;
+pub(super) type ByteMask = u128;
 
+#[inline]
 pub(super) fn byte_mask(bytes: &Range<usize>) -> ByteMask {
     ByteMask::MAX >> (LINE_BYTES - bytes.len()) << bytes.start
 }
@@ -48,7 +49,6 @@ pub(super) struct TouchedLine {
     pub written: ByteMask,
     /// An index into `Effects::data`, once some byte is written.
     data: u32,
-    pub shadow: Line,
 }
 
 /// What has been read and written.
@@ -56,6 +56,8 @@ pub(super) struct TouchedLine {
 pub(crate) struct Effects {
     index: FxHashMap<u64, u32>,
     pub(super) lines: Vec<TouchedLine>,
+    /// One for each of `lines`.
+    pub(super) shadow_lines: Vec<Line>,
     data: Vec<[u8; LINE_BYTES]>,
     /// The line found last, which the next lane most likely wants too.
     latest: usize,
@@ -76,6 +78,7 @@ impl Effects {
             self.latest = self.lines.len();
             self.index.insert(address, self.latest as u32);
             self.lines.push(TouchedLine { address, ..TouchedLine::default() });
+            self.shadow_lines.push(Line::default());
             self.latest
         })
     }
@@ -87,14 +90,32 @@ impl Effects {
         (line.written != 0).then(|| &self.data[line.data as usize])
     }
 
-    /// Marks bytes as written, and returns the line for the caller to write them. `original` is what it held at the launch.
+    /// Marks bytes of the line at `address` as written, and returns its index and its contents for the caller to write them.
+    /// Returns `None` if the line has had reads that were not shadowed.
     #[inline]
-    pub(super) fn contents_mut(
+    pub(super) fn prepare_write(
         &mut self,
-        line: usize,
+        mapped: Mapped<'_>,
+        address: u64,
         written: ByteMask,
-        original: &[u8],
-    ) -> &mut [u8; LINE_BYTES] {
+    ) -> Option<(usize, &mut [u8; LINE_BYTES])> {
+        let line = self.touch(address);
+        let is_tracked = mapped.is_watched || self.lines[line].written != 0 || self.lines[line].read == 0;
+        is_tracked.then(|| {
+            (
+                line,
+                self.contents_mut(
+                    line,
+                    written,
+                    &mapped.buffer.data[(address - mapped.buffer.base) as usize..],
+                ),
+            )
+        })
+    }
+
+    /// `original` is what the line held at the launch.
+    #[inline]
+    fn contents_mut(&mut self, line: usize, written: ByteMask, original: &[u8]) -> &mut [u8; LINE_BYTES] {
         let line = &mut self.lines[line];
         if line.written == 0 {
             let (mut data, length) = ([0; LINE_BYTES], original.len().min(LINE_BYTES));
@@ -177,6 +198,13 @@ impl<'a> GlobalView<'a> {
         }
     }
 
+    /// Hands over the effects and starts afresh, keeping the shadow's storage.
+    pub(super) fn take_effects(&mut self) -> Effects {
+        self.shadow.clear();
+        self.publications = Publications::default();
+        std::mem::take(&mut self.effects)
+    }
+
     /// The buffer that holds all of these bytes.
     #[inline]
     pub(super) fn map(&mut self, launch: &Launch<'a>, address: u64, bytes: u64) -> Option<Mapped<'a>> {
@@ -210,9 +238,9 @@ impl<'a> GlobalView<'a> {
 }
 
 /// The first of these bytes of a line that neither the launch nor anything before it wrote.
-pub(super) fn first_unwritten(buffer: &Buffer, line: &TouchedLine, bytes: &Range<usize>) -> Option<u64> {
+pub(super) fn first_unwritten(buffer: &Buffer, line: &TouchedLine, bytes: ByteMask) -> Option<u64> {
     let start = line.address - buffer.base;
-    let mut unwritten_here = runs(byte_mask(bytes) & !line.written);
+    let mut unwritten_here = runs(bytes & !line.written);
     unwritten_here
         .find_map(|run| buffer.initialised.first_missing(start + run.start as u64..start + run.end as u64))
         .map(|offset| buffer.base + offset)

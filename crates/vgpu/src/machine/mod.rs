@@ -6,6 +6,7 @@
 
 mod access;
 mod barrier;
+mod batch;
 mod bulk;
 mod cluster;
 mod collective;
@@ -164,7 +165,7 @@ impl Worker<'_> {
 
     /// Hands over what has been done so far, and forgets it.
     fn take_run(&mut self, outcome: Result) -> Run {
-        let effects = std::mem::replace(&mut self.global, GlobalView::new()).effects;
+        let effects = self.global.take_effects();
         Run { effects, output: std::mem::take(&mut self.output), stop: outcome.err() }
     }
 }

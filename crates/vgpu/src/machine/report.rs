@@ -287,7 +287,7 @@ impl Step<'_, '_> {
             (_, class) => {
                 let earlier = if was_write { "write" } else { "read" };
                 let summary = match class {
-                    Class::Ordinary => {
+                    Class::Ordinary | Class::TensorMap => {
                         format!("nothing orders a {later} of {space} memory after another thread's {earlier}")
                     }
                     _ => format!(

@@ -19,6 +19,16 @@ pub(super) struct Request {
 
 impl Request {
     #[inline]
+    pub(super) fn global(addresses: &Lanes<u64>, global: Mask) -> Self {
+        Self { addresses: *addresses, global, shared: 0 }
+    }
+
+    #[inline]
+    pub(super) fn shared(offsets: &Lanes<usize>, shared: Mask) -> Self {
+        Self { addresses: std::array::from_fn(|lane| offsets[lane] as u64), global: 0, shared }
+    }
+
+    #[inline]
     pub(super) fn add(&mut self, lane: usize, place: Place<'_>) {
         match place {
             Place::Global { mapped, .. } if mapped.buffer.space == crate::Space::Constant => {}
@@ -68,6 +78,12 @@ impl Request {
 
     /// The most distinct units that these lanes ask of one bank.
     fn passes(&self, members: Mask, unit_log2: u32, slots: usize) -> u64 {
+        // Most requests have no conflict: each bank is asked for only what its last asker wants.
+        let (mut wanted, unit) = ([0; BANKS], |lane: usize| self.addresses[lane] >> unit_log2);
+        lanes(members).for_each(|lane| wanted[unit(lane) as usize & (slots - 1) & (BANKS - 1)] = unit(lane));
+        if lanes(members).all(|lane| wanted[unit(lane) as usize & (slots - 1) & (BANKS - 1)] == unit(lane)) {
+            return 1;
+        }
         let (mut askers, mut most) = ([0 as Mask; BANKS], 0);
         for lane in lanes(members) {
             let unit = self.addresses[lane] >> unit_log2;

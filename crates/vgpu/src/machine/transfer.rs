@@ -7,13 +7,14 @@ use smallvec::SmallVec;
 use super::{
     Result,
     access::Place,
+    batch::{Batch, Owners},
     step::Step,
-    traffic::{Direction, Request},
+    traffic::Direction,
 };
 use crate::{
-    check::Class,
+    check::Agent,
     program::{
-        address::{AddressSpace, RANK_SHIFT},
+        address::{Address, AddressSpace, RANK_SHIFT},
         op::{Atomic, MatrixTransfer, Ordering, Transfer},
         registers::{ALL_LANES, Lanes, Mask, Reg, WARP_SIZE, first_lane, lanes},
     },
@@ -64,23 +65,67 @@ impl Step<'_, '_> {
         payload
     }
 
-    fn unpack(&mut self, registers: &[Reg], element: Type, payloads: &Lanes<Payload>, mask: Mask) {
+    /// Spreads each lane's vector over its registers, extending narrow elements.
+    fn unpack<const BYTES: usize>(
+        &mut self,
+        registers: &[Reg],
+        element: Type,
+        data: &Lanes<[u8; BYTES]>,
+        mask: Mask,
+    ) {
         for (index, &reg) in registers.iter().enumerate() {
-            let offset = index * element.bytes() as usize;
-            if element.bits() == 32 && !reg.is_wide {
-                self.warp.registers.set_words(
-                    reg,
-                    mask,
-                    &array::from_fn(|lane| element_at(&payloads[lane], offset) as u32),
-                );
+            let bit = index * element.bits() as usize;
+            let words = |word: usize| array::from_fn(|lane| word_at(&data[lane], word));
+            if element.bits() >= 32 && reg.is_wide == (element.bits() == 64) {
+                (0..element.bits() / 32).for_each(|word| {
+                    self.warp.registers.set_words(reg.word(word), mask, &words(bit / 32 + word as usize))
+                });
             } else {
+                let words: Lanes<u32> = words(bit / 32);
                 self.warp.registers.set_values(
                     reg,
                     mask,
-                    &array::from_fn(|lane| element.value(element_at(&payloads[lane], offset)) as u64),
+                    &array::from_fn(|lane| element.value((words[lane] >> (bit % 32)).into()) as u64),
                 );
             }
         }
+    }
+
+    /// Each lane's registers as the bytes of a vector.
+    fn pack_all<const BYTES: usize>(&self, registers: &[Reg], element: Type) -> Lanes<[u8; BYTES]> {
+        let (mut data, size) = ([[0; BYTES]; WARP_SIZE], element.bytes() as usize);
+        for (index, &reg) in registers.iter().enumerate() {
+            for word in 0..size.div_ceil(4) {
+                let (words, offset) =
+                    (self.warp.registers.words(reg.word(word as u32)), index * size + 4 * word);
+                match size {
+                    1 => scatter::<1, BYTES>(words, offset, &mut data),
+                    2 => scatter::<2, BYTES>(words, offset, &mut data),
+                    _ => scatter::<4, BYTES>(words, offset, &mut data),
+                }
+            }
+        }
+        data
+    }
+
+    /// A request in which each active lane makes its own access.
+    pub(super) fn batch(&self, address: Address, active: Mask, ordering: Option<Ordering>) -> Batch {
+        let actor = self.actor(0, ordering.map(|ordering| ordering.scope));
+        Batch {
+            space: address.space,
+            addresses: self.addresses(address),
+            slots: active,
+            actor,
+            owners: Owners::Lanes,
+        }
+    }
+
+    fn locations(&mut self, batch: &Batch) -> Locations {
+        let mut locations = Locations::default();
+        lanes(batch.slots)
+            .filter_map(|lane| self.try_locate(batch.space, batch.addresses[lane], 1))
+            .for_each(|place| locations.add(place));
+        locations
     }
 
     pub(super) fn load(&mut self, transfer: &Transfer, active: Mask) -> Result {
@@ -97,32 +142,21 @@ impl Step<'_, '_> {
 
     fn load_sized<const BYTES: usize>(&mut self, transfer: &Transfer, active: Mask) -> Result {
         let Transfer { address, element, ref registers, ordering } = *transfer;
-        let (addresses, mut payloads) = (self.addresses(address), [EMPTY; WARP_SIZE]);
-        let (mut request, mut locations) = (Request::default(), Locations::default());
-        let first = first_lane(active);
-        let is_uniform_parameter = address.space == AddressSpace::Parameter
-            && addresses.iter().all(|&other| other == addresses[first]);
-        for lane in lanes(if is_uniform_parameter { 1 << first } else { active }) {
-            let place = self.locate(address.space, addresses[lane], BYTES, BYTES, lane)?;
-            self.read(
-                place,
-                &mut payloads[lane][..BYTES],
-                &self.actor(lane, ordering.map(|ordering| ordering.scope)),
-            )?;
-            request.add(lane, place);
-            if ordering.is_some() {
-                locations.add(place);
-            }
-        }
-        if is_uniform_parameter {
-            payloads = [payloads[first]; WARP_SIZE];
+        let (batch, mut data) = (self.batch(address, active, ordering), [[0; BYTES]; WARP_SIZE]);
+        // Every warp starts by loading its parameters, the same in all lanes.
+        if address.space == AddressSpace::Parameter && batch.addresses == [batch.addresses[0]; WARP_SIZE] {
+            let place = self.locate(address.space, batch.addresses[0], BYTES, BYTES, first_lane(active))?;
+            self.read(place, &mut data[0], &batch.actor)?;
+            data = [data[0]; WARP_SIZE];
+        } else {
+            let request = self.read_batch(&batch, &mut data)?;
+            self.count(&request, BYTES, Direction::Load);
         }
         if let Some(ordering) = ordering {
-            self.warp.has_polled = true;
+            let locations = self.locations(&batch);
             self.synchronise_read(&locations, ordering, active);
         }
-        self.unpack(registers, element, &payloads, active);
-        self.count(&request, BYTES, Direction::Load);
+        self.unpack(registers, element, &data, active);
         Ok(())
     }
 
@@ -139,21 +173,13 @@ impl Step<'_, '_> {
 
     fn store_sized<const BYTES: usize>(&mut self, transfer: &Transfer, active: Mask) -> Result {
         let Transfer { address, element, ref registers, ordering } = *transfer;
-        let (addresses, mut request, mut locations) =
-            (self.addresses(address), Request::default(), Locations::default());
-        for lane in lanes(active) {
-            let place = self.locate(address.space, addresses[lane], BYTES, BYTES, lane)?;
-            let payload = self.pack(registers, element, lane);
-            self.write(place, &payload[..BYTES], &self.actor(lane, ordering.map(|ordering| ordering.scope)))?;
-            request.add(lane, place);
-            if ordering.is_some() {
-                locations.add(place);
-            }
-        }
+        let batch = self.batch(address, active, ordering);
+        let request = self.write_batch(&batch, &self.pack_all::<BYTES>(registers, element))?;
+        self.count(&request, BYTES, Direction::Store);
         if let Some(ordering) = ordering {
+            let locations = self.locations(&batch);
             self.synchronise_write(&locations, ordering, false, active);
         }
-        self.count(&request, BYTES, Direction::Store);
         Ok(())
     }
 
@@ -183,7 +209,6 @@ impl Step<'_, '_> {
         }
         // A reduction returns nothing, and so neither polls nor acquires.
         if !atomic.results.is_empty() {
-            self.warp.has_polled = true;
             self.synchronise_read(&locations, ordering, active);
         }
         self.synchronise_write(&locations, ordering, true, active);
@@ -193,6 +218,7 @@ impl Step<'_, '_> {
     }
 
     fn synchronise_read(&mut self, locations: &Locations, ordering: Ordering, mask: Mask) {
+        self.warp.has_polled = true;
         let knowledge = &mut self.warp.knowledge;
         knowledge.read(mask, locations.global.iter().copied(), ordering, &self.worker.global.publications);
         knowledge.read(mask, locations.shared.iter().copied(), ordering, &self.cluster.publications);
@@ -208,21 +234,33 @@ impl Step<'_, '_> {
         }
     }
 
-    /// Lane `8 * m + r` gives the address of row `r` of matrix `m`. In a register, each lane holds two neighbours of a row.
+    /// Lane `8 * m + r` gives the address of row `r` of matrix `m`.
+    fn matrix_rows(&self, transfer: &MatrixTransfer) -> Result<Batch> {
+        let batch = self.batch(
+            transfer.address,
+            ALL_LANES >> (WARP_SIZE - MATRIX_ROWS * transfer.registers.len()),
+            None,
+        );
+        let is_shared = |lane: usize| {
+            batch.space.resolve(batch.addresses[lane]).window() == AddressSpace::Shared.window()
+        };
+        match lanes(batch.slots).find(|&lane| !is_shared(lane)) {
+            Some(lane) => Err(self.illegal(lane, "a matrix row must lie in shared memory").into()),
+            None => Ok(Batch { space: AddressSpace::Shared, ..batch }),
+        }
+    }
+
+    /// In a register, each lane holds two neighbours of a row.
     pub(super) fn load_matrix(&mut self, transfer: &MatrixTransfer) -> Result {
-        let (addresses, mut request) = (self.addresses(transfer.address), Request::default());
         // No lane goes on until all have their data, so the read belongs to the warp as a whole.
-        let (agent, time) = (self.warp.knowledge.first_agent + WARP_SIZE as u32, self.warp.knowledge.time);
-        for (matrix, &reg) in transfer.registers.iter().enumerate() {
-            let mut bytes = [0; MATRIX_ROWS * MATRIX_ROW_BYTES];
-            for (row, lane) in
-                bytes.as_chunks_mut::<MATRIX_ROW_BYTES>().0.iter_mut().zip(matrix * MATRIX_ROWS..)
-            {
-                let place = self.locate_matrix_row(transfer, addresses[lane], lane)?;
-                self.read(place, row, &self.proxy_actor(lane, Class::Ordinary, agent, time))?;
-                request.add(lane, place);
-            }
-            let words = array::from_fn(|lane| u32::from_le_bytes(bytes.as_chunks().0[lane]));
+        let mut batch = Batch { owners: Owners::Warp, ..self.matrix_rows(transfer)? };
+        batch.actor.stamp.agent += WARP_SIZE as Agent;
+        let mut rows = [[0; MATRIX_ROW_BYTES]; WARP_SIZE];
+        let request = self.read_batch(&batch, &mut rows)?;
+        for (&reg, matrix) in
+            transfer.registers.iter().zip(rows.as_flattened().as_chunks::<4>().0.as_chunks::<WARP_SIZE>().0)
+        {
+            let words = array::from_fn(|lane| u32::from_le_bytes(matrix[lane]));
             self.warp.registers.set_words(
                 reg,
                 ALL_LANES,
@@ -234,35 +272,39 @@ impl Step<'_, '_> {
     }
 
     pub(super) fn store_matrix(&mut self, transfer: &MatrixTransfer) -> Result {
-        let (addresses, mut request) = (self.addresses(transfer.address), Request::default());
-        for (matrix, &reg) in transfer.registers.iter().enumerate() {
+        let mut rows = [[0; MATRIX_ROW_BYTES]; WARP_SIZE];
+        for (&reg, matrix) in transfer
+            .registers
+            .iter()
+            .zip(rows.as_flattened_mut().as_chunks_mut::<4>().0.as_chunks_mut::<WARP_SIZE>().0)
+        {
             let words = self.warp.registers.words(reg);
-            let bytes = if transfer.transposes { transpose(words) } else { *words }.map(u32::to_le_bytes);
-            for (row, lane) in
-                bytes.as_flattened().as_chunks::<MATRIX_ROW_BYTES>().0.iter().zip(matrix * MATRIX_ROWS..)
-            {
-                let place = self.locate_matrix_row(transfer, addresses[lane], lane)?;
-                self.write(place, row, &self.actor(lane, None))?;
-                request.add(lane, place);
-            }
+            *matrix = if transfer.transposes { transpose(words) } else { *words }.map(u32::to_le_bytes);
         }
+        let request = self.write_batch(&self.matrix_rows(transfer)?, &rows)?;
         self.count(&request, MATRIX_ROW_BYTES, Direction::Store);
         Ok(())
     }
 }
 
-impl<'a> Step<'_, 'a> {
-    #[inline]
-    fn locate_matrix_row(
-        &mut self,
-        transfer: &MatrixTransfer,
-        address: u64,
-        lane: usize,
-    ) -> Result<Place<'a>> {
-        match self.locate(transfer.address.space, address, MATRIX_ROW_BYTES, MATRIX_ROW_BYTES, lane)? {
-            place @ Place::Shared { rank, .. } if rank == self.warp.rank => Ok(place),
-            _ => Err(self.illegal(lane, "a matrix row must lie in the block's own shared memory").into()),
-        }
+/// The `index`-th word of a vector, or all of one that is shorter than a word.
+#[inline]
+fn word_at<const BYTES: usize>(data: &[u8; BYTES], index: usize) -> u32 {
+    match data.as_chunks().0 {
+        [] => data.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)),
+        words => u32::from_le_bytes(words[index % words.len()]),
+    }
+}
+
+/// Puts the low `SIZE` bytes of each lane's word at `offset` of its vector.
+#[inline]
+fn scatter<const SIZE: usize, const BYTES: usize>(
+    words: &Lanes<u32>,
+    offset: usize,
+    data: &mut Lanes<[u8; BYTES]>,
+) {
+    for (word, vector) in words.iter().zip(data) {
+        vector[offset..][..SIZE].copy_from_slice(&word.to_le_bytes()[..SIZE]);
     }
 }
 

@@ -8,6 +8,7 @@ use std::array;
 use super::{
     Result,
     access::Actor,
+    batch::Batch,
     cluster::WARPGROUP_WARPS,
     mma::{self, ROWS, Scratch, Strided},
     step::Step,
@@ -20,7 +21,7 @@ use crate::{
         Instruction,
         address::AddressSpace,
         op::{Op, Pc, Wgmma, WgmmaA},
-        registers::{ALL_LANES, Mask, Reg, first_lane},
+        registers::{ALL_LANES, Mask, Reg, WARP_SIZE, first_lane},
     },
     trace::Track,
 };
@@ -197,17 +198,24 @@ impl Step<'_, '_> {
             || self.illegal(0, format!("the matrix descriptor {:#018x} sets reserved bits", values[0]));
         let descriptor = Descriptor::decode(values[0]).ok_or_else(reserved)?;
         // Only 16-bit types can be MN-major, so then there are 16 rows of 8 elements a chunk.
-        let (chunks_per_row, first_row, first_chunk) =
-            if is_mn_major { (words.len() / 4 / 16, 0, first / 8) } else { (2, first, 0) };
-        for (row, chunks) in (first_row as u32..).zip(words.as_chunks_mut::<4>().0.chunks_mut(chunks_per_row))
-        {
-            for (index, chunk) in (first_chunk as u32..).zip(chunks) {
-                let (address, mut bytes) =
-                    (descriptor.address(row, index, is_mn_major), [0; CHUNK_BYTES as usize]);
-                let place = self.locate(AddressSpace::Shared, address.into(), bytes.len(), bytes.len(), 0)?;
-                self.read(place, &mut bytes, actor)?;
-                *chunk = array::from_fn(|word| u32::from_le_bytes(bytes.as_chunks().0[word]));
-            }
+        let chunks_per_row = if is_mn_major { words.len() as u32 / 4 / 16 } else { 2 };
+        for (part, start) in words.chunks_mut(4 * WARP_SIZE).zip((0..).step_by(WARP_SIZE)) {
+            let address = |slot: u32| match start + slot {
+                index if is_mn_major => descriptor.address(
+                    index / chunks_per_row,
+                    first as u32 / 8 + index % chunks_per_row,
+                    true,
+                ),
+                index => descriptor.address(first as u32 + index / 2, index % 2, false),
+            };
+            let mut chunks = [[0; CHUNK_BYTES as usize]; WARP_SIZE];
+            self.read_batch(
+                &Batch::tile(AddressSpace::Shared, part.len() / 4, *actor, address),
+                &mut chunks,
+            )?;
+            part.iter_mut()
+                .zip(chunks.as_flattened().as_chunks().0)
+                .for_each(|(word, &bytes)| *word = u32::from_le_bytes(bytes));
         }
         Ok(())
     }

@@ -135,9 +135,27 @@ impl Format {
             if self.bits() == 64 { value.to_bits() | 1 << 51 } else { self.nan() }
         } else if value.is_infinite() {
             (self.largest() + 1) | if value < 0.0 { self.sign_bit() } else { 0 }
+        } else if rounding == Rounding::NearestEven
+            && let Some(bits) = self.nearest_normal(value)
+        {
+            bits
         } else {
             self.round(Exact::of(value), rounding)
         }
+    }
+
+    /// The usual case of [`Self::encode`], in a few operations on the bits. `None` unless the result is a normal number.
+    #[inline]
+    fn nearest_normal(self, value: f64) -> Option<u64> {
+        let dropped = 52 - self.fraction_bits;
+        let rebiased = value
+            .abs()
+            .to_bits()
+            .checked_sub(((1023 - self.bias()) as u64) << 52)
+            .filter(|&bits| bits >> 52 != 0)?;
+        let just_under_half = (1u64 << dropped >> 1).checked_sub(1)?;
+        let magnitude = (rebiased + just_under_half + (rebiased >> dropped & 1)) >> dropped;
+        (magnitude <= self.largest()).then_some(magnitude | if value < 0.0 { self.sign_bit() } else { 0 })
     }
 
     pub(crate) fn round(self, Exact { is_negative, mantissa, exponent }: Exact, rounding: Rounding) -> u64 {

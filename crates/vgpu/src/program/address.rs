@@ -28,6 +28,12 @@ impl AddressSpace {
         }
     }
 
+    /// The space that an address of this space lies in.
+    #[inline]
+    pub(crate) fn resolve(self, address: u64) -> Self {
+        if self == Self::Generic { Self::of_generic(address) } else { self }
+    }
+
     /// The space that a generic address lies in.
     pub(crate) fn of_generic(address: u64) -> Self {
         let windowed = [Self::SharedCluster, Self::Local, Self::Parameter];

@@ -22,6 +22,7 @@ pub(crate) fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> + Clone {
 }
 
 /// The lowest lane of a mask that is not empty.
+#[inline]
 pub(crate) fn first_lane(mask: Mask) -> usize {
     mask.trailing_zeros() as usize % WARP_SIZE
 }
@@ -134,9 +135,15 @@ impl Registers {
         if mask == ALL_LANES { *row = *words } else { blend(row, mask, words) }
     }
 
+    /// The low and the high 32 bits.
+    #[inline]
+    pub(crate) fn halves(&self, reg: Reg) -> [&Lanes<u32>; 2] {
+        [self.words(reg), if reg.is_wide { self.words(reg.word(1)) } else { &[0; WARP_SIZE] }]
+    }
+
+    #[inline]
     pub(crate) fn values(&self, reg: Reg) -> Lanes<u64> {
-        let low = self.words(reg);
-        let high = if reg.is_wide { self.words(reg.word(1)) } else { &[0; WARP_SIZE] };
+        let [low, high] = self.halves(reg);
         array::from_fn(|lane| u64::from(high[lane]) << 32 | u64::from(low[lane]))
     }
 
@@ -147,11 +154,13 @@ impl Registers {
         }
     }
 
+    #[inline]
     pub(crate) fn value(&self, reg: Reg, lane: usize) -> u64 {
         let high = if reg.is_wide { self.words(reg.word(1))[lane] } else { 0 };
         u64::from(high) << 32 | u64::from(self.words(reg)[lane])
     }
 
+    #[inline]
     pub(crate) fn set_value(&mut self, reg: Reg, lane: usize, value: u64) {
         self.rows[reg.row as usize][lane] = value as u32;
         if reg.is_wide {
