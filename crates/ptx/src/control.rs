@@ -15,49 +15,71 @@ use crate::ir::{Class, Reg, Statement, args};
 use crate::trace::{self, emit, emit_if, locate, new_label, scoped, statement};
 use crate::{Float, Int, Pred, Result, Scalar, Value};
 
+/// What the body of a branch or loop returns: `()`, or a [`Result`] if it can fail.
+pub trait Outcome {
+    /// The outcome, as a result.
+    fn into_result(self) -> Result;
+}
+
+impl Outcome for () {
+    fn into_result(self) -> Result {
+        Ok(())
+    }
+}
+
+impl Outcome for Result {
+    fn into_result(self) -> Result {
+        self
+    }
+}
+
 /// Runs `body` in the threads where `condition` holds.
 #[track_caller]
-pub fn when(condition: Pred, body: impl FnOnce() -> Result) -> Result {
+pub fn when<R: Outcome>(condition: Pred, body: impl FnOnce() -> R) -> Result {
     locate();
     if let Some(known) = condition.as_const() {
-        return if known { body() } else { Ok(()) };
+        return if known { body().into_result() } else { Ok(()) };
     }
     let end = new_label("end_if");
     branch(!condition, &end);
-    scoped(body)?;
+    scoped(body).into_result()?;
     statement(Statement::Label(end));
     Ok(())
 }
 
 /// Runs `then` in the threads where `condition` holds, and `otherwise` in the rest.
 #[track_caller]
-pub fn if_else(condition: Pred, then: impl FnOnce() -> Result, otherwise: impl FnOnce() -> Result) -> Result {
+pub fn if_else<R: Outcome, S: Outcome>(
+    condition: Pred,
+    then: impl FnOnce() -> R,
+    otherwise: impl FnOnce() -> S,
+) -> Result {
     locate();
     if let Some(known) = condition.as_const() {
-        return if known { then() } else { otherwise() };
+        return if known { then().into_result() } else { otherwise().into_result() };
     }
     let (other, end) = (new_label("else"), new_label("end_if"));
     branch(!condition, &other);
-    scoped(then)?;
+    scoped(then).into_result()?;
     branch(Pred::TRUE, &end);
     statement(Statement::Label(other));
-    scoped(otherwise)?;
+    scoped(otherwise).into_result()?;
     statement(Statement::Label(end));
     Ok(())
 }
 
 /// Runs `body` for each integer from 0 up to `end`.
 #[track_caller]
-pub fn for_range(end: impl Into<Int>, body: impl FnOnce(Int) -> Result) -> Result {
+pub fn for_range<R: Outcome>(end: impl Into<Int>, body: impl FnOnce(Int) -> R) -> Result {
     for_step(Int::from(0)..end.into(), 1, body)
 }
 
 /// Runs `body` for every `step`-th integer of `range`.
 #[track_caller]
-pub fn for_step(
+pub fn for_step<R: Outcome>(
     Range { start, end }: Range<Int>,
     step: impl Into<Int>,
-    body: impl FnOnce(Int) -> Result,
+    body: impl FnOnce(Int) -> R,
 ) -> Result {
     locate();
     let step = step.into();
@@ -69,7 +91,7 @@ pub fn for_step(
         scoped(|| {
             let index =
                 Int::atom(counter.read(), Facts::new(first..=last, start.divisor().gcd(&step.divisor())));
-            scoped(|| body(index))?;
+            scoped(|| body(index)).into_result()?;
             counter.set(index + step);
             branch(counter.get().lt(end), &top);
             Ok(())
@@ -79,12 +101,12 @@ pub fn for_step(
 
 /// Runs `body` as long as `condition`, which is computed anew each time, holds.
 #[track_caller]
-pub fn while_loop(condition: impl FnOnce() -> Result<Pred>, body: impl FnOnce() -> Result) -> Result {
+pub fn while_loop<R: Outcome>(condition: impl FnOnce() -> Result<Pred>, body: impl FnOnce() -> R) -> Result {
     locate();
     let (end, top) = (new_label("end_loop"), loop_top());
     scoped(|| {
         branch(!condition()?, &end);
-        scoped(body)?;
+        scoped(body).into_result()?;
         branch(Pred::TRUE, &top);
         Result::<()>::Ok(())
     })?;

@@ -59,7 +59,6 @@ pub fn assert_that(condition: Pred, message: &str) -> Result {
             &[string(message), string(location.file()), line, string(&kernel), character_bytes],
             false,
         );
-        Ok(())
     })
 }
 

@@ -50,7 +50,7 @@ mod value;
 pub use arch::{Arch, UnknownArch};
 pub use asm::{Asm, AsmOutput};
 pub use builder::{Builder, SharedMark};
-pub use control::{Var, comment, exit, for_range, for_step, if_else, when, while_loop};
+pub use control::{Outcome, Var, comment, exit, for_range, for_step, if_else, when, while_loop};
 pub use copy::{copy, copy_atoms, copy_vectorized, copy_within};
 pub use cute_rs::DType;
 pub use debug::{assert_that, print};

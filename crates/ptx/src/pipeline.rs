@@ -4,8 +4,8 @@ use crate::error::ensure;
 use crate::ir::args;
 use crate::trace::{emit, locate};
 use crate::{
-    Barrier, Barriers, Builder, Int, Pred, Result, Var, cluster_size, cp_async_commit, cp_async_wait, lane,
-    sync_block, sync_cluster, thread_rank, when,
+    Barrier, Barriers, Builder, Int, Result, Var, cluster_size, cp_async_commit, cp_async_wait, lane,
+    sync_block, thread_rank, when,
 };
 
 /// A position that goes round a ring, with the parity of its laps.
@@ -108,12 +108,13 @@ impl Ring {
             if cluster_size() > 1 {
                 emit("fence.mbarrier_init.release.cluster", args![]);
             }
-            Ok(())
         })?;
         if cluster_size() > 1 {
-            sync_cluster()
+            // The fence has published the barriers, so the arrival need not flush all other writes too.
+            emit("barrier.cluster.arrive.relaxed.aligned", args![]);
+            emit("barrier.cluster.wait.aligned", args![]);
         } else {
-            sync_block()
+            sync_block();
         }
         Ok(Self { stages: stages.into(), full, empty })
     }
@@ -204,7 +205,7 @@ impl RingConsumer {
     pub fn release(&self) {
         locate();
         let empty = self.ring.empty.at(self.oldest.take().0);
-        let speaks: Pred = lane().lt(cluster_size());
+        let speaks = lane().lt(cluster_size());
         if cluster_size() > 1 {
             empty.arrive_in_block(lane() % cluster_size(), speaks)
         } else {

@@ -96,6 +96,12 @@ pub enum LaunchError {
     /// An argument's size is not its parameter's. The index counts from 0.
     #[error("its parameter {index} (from 0) has {expected} bytes, but the argument has {found}")]
     ArgumentSize { index: usize, expected: usize, found: usize },
+    /// An integer lies outside the range that the kernel declared.
+    #[error("its parameter {index} (from 0) must lie in {min}..={max}, but is {value}")]
+    OutOfRange { index: usize, value: i64, min: i64, max: i64 },
+    /// An integer or an address lacks the divisor that the kernel relies on.
+    #[error("its parameter {index} (from 0) must be a multiple of {divisor}, but is {value}")]
+    NotAMultiple { index: usize, value: i64, divisor: i64 },
     /// The grid is larger than any GPU allows.
     #[error("the grid {grid} exceeds {MAX_GRID}")]
     GridTooLarge { grid: Dim3 },

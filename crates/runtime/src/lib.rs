@@ -46,6 +46,7 @@ mod event;
 mod facts;
 #[cfg(feature = "files")]
 pub mod files;
+mod generated;
 mod graph;
 mod inspect;
 mod interop;
@@ -69,6 +70,7 @@ pub use device::{Device, DeviceId, MemoryUse};
 pub use error::{Error, Result};
 pub use event::Event;
 pub use facts::{DeviceFacts, Version};
+pub use generated::LoadedKernel;
 pub use graph::{CaptureError, Graph};
 pub use inspect::{KernelReport, VirtualOptions};
 pub use interop::{Loan, LoanMut};

@@ -72,6 +72,9 @@ pub enum TensorMapError {
         "a tensor map's strides must be multiples of {UNIT} bytes below 2^40, but mode {mode} has {bytes}"
     )]
     Stride { mode: usize, bytes: u64 },
+    /// The axis along which the box's rows run has gaps.
+    #[error("a tensor map's innermost axis must have stride 1, but axis {axis} has {stride}")]
+    NotContiguous { axis: usize, stride: u64 },
     /// A side of the box is 0 or above 256.
     #[error("a tensor map's box extents must be 1 to {MAX_BOX_EXTENT}, but mode {mode} has {extent}")]
     BoxExtent { mode: usize, extent: u32 },

@@ -45,6 +45,21 @@ impl Int {
         }
     }
 
+    /// `self << bits`, for a count that is known only at run time and lies in `0..63`.
+    #[track_caller]
+    pub fn shift_left(self, bits: Self) -> Self {
+        locate();
+        let ((low, high), most) = (self.bounds(), bits.bounds().1.clamp(0, 62));
+        match bits.as_const() {
+            Some(_) => self << most as u32,
+            None => {
+                let range =
+                    hull([low.into(), high.into(), i128::from(low) << most, i128::from(high) << most]);
+                self.instruction("shl.b", bits, range, self.alignment())
+            }
+        }
+    }
+
     fn bounds(self) -> (i64, i64) {
         self.range().into_inner()
     }

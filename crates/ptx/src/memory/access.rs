@@ -7,7 +7,7 @@ use super::{Pointer, Storage};
 use crate::error::invalid;
 use crate::ir::{Arg, Reg, args};
 use crate::trace::{emit, emit_if, locate, register};
-use crate::{Coords, DType, Int, Pred, Result, Scalar, Space, Tensor, Value};
+use crate::{Coords, DType, Int, Pred, Result, Scalar, Space, Tensor, Value, when};
 
 /// Reads and writes single elements of a tensor in any [`Space`], converting to and from its type.
 ///
@@ -59,10 +59,7 @@ impl<E: Space> Elements for Tensor<E> {
         let (storage, offset, value) = ((*self.engine()).into(), self.locate(coord)?.linear(), value.into());
         if let Storage::Registers(registers) = storage {
             let index = registers.index(offset)?;
-            return crate::when(condition, || {
-                registers.set([(index, value)]);
-                Ok(())
-            });
+            return when(condition, || registers.set([(index, value)]));
         }
         let dtype = storage.dtype();
         store(storage.pointer(offset, 1)?, dtype.bytes(), vec![encode(dtype, &[value])], condition);

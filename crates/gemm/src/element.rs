@@ -1,0 +1,21 @@
+//! The Rust types that matrices hold.
+
+use cute_runtime::Pod;
+
+use crate::{DType, F8E4M3, F8E5M2, bf16, f16};
+
+/// A Rust type that stands for a [`DType`].
+pub trait Element: Pod {
+    /// The type's name at run time.
+    const DTYPE: DType;
+}
+
+macro_rules! elements {
+    ($($rust:ty => $dtype:ident),*) => {$(
+        impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )*};
+}
+
+elements!(f16 => F16, bf16 => BF16, f32 => F32, f64 => F64, F8E4M3 => E4M3, F8E5M2 => E5M2, i8 => I8, i32 => I32);

@@ -1,0 +1,70 @@
+//! Why a GEMM is refused.
+
+use crate::{Arch, DType, MatLayout, Role};
+
+/// The result of planning or running a GEMM.
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// Why a GEMM is refused. Bad input is found before anything is written.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message shows what its fields mean")]
+pub enum Error {
+    /// A view reaches outside its slice.
+    #[error("the view {layout} reaches elements {lowest} to {highest}, but its slice has {len}")]
+    OutOfBounds { layout: MatLayout, lowest: i128, highest: i128, len: usize },
+    /// A slice of bytes does not start at a whole element.
+    #[error("{dtype} elements cannot start at address {address:#x}")]
+    Misaligned { dtype: DType, address: u64 },
+    /// An operand's extent does not agree with the others.
+    #[error("{role} has {found} {what}, but must have {expected}")]
+    Extent { role: Role, what: &'static str, found: usize, expected: String },
+    /// An extent or a count is beyond what the kernels index.
+    #[error("{what} is {found}, more than the limit of {limit}")]
+    TooLarge { what: &'static str, found: u128, limit: i64 },
+    /// An operand's element type does not go with the others.
+    #[error("{role} is {found}, but must be {expected}")]
+    Type { role: Role, found: DType, expected: String },
+    /// The target cannot compute with a type.
+    #[error("{role} is {dtype}, which needs sm_89 or newer, not {arch}")]
+    TypeNotOnTarget { role: Role, dtype: DType, arch: Arch },
+    /// Two elements of an output share an address.
+    #[error("{role} is written, but its layout {layout} overlaps itself")]
+    SelfOverlap { role: Role, layout: MatLayout },
+    /// An output shares memory with another operand.
+    #[error("{written} is written, but overlaps {other} at address {address:#x}")]
+    Overlap { written: Role, other: Role, address: u64 },
+    /// The call lacks an operand that the epilogue or the plan needs.
+    #[error("{0} is needed, but was not given")]
+    Missing(Role),
+    /// The call has an operand that nothing uses.
+    #[error("{0} was given, but neither the epilogue nor the plan uses it")]
+    Unused(Role),
+    /// An operand is on another device than the stream.
+    #[error("{role} is on {found}, but the stream is on {expected}")]
+    WrongDevice { role: Role, found: cute_runtime::DeviceId, expected: cute_runtime::DeviceId },
+    /// An operand is not laid out as the plan was told.
+    #[error("{role} is {found}, but the plan was made for {planned}")]
+    NotAsPlanned { role: Role, found: Box<MatLayout>, planned: Box<MatLayout> },
+    /// A setting of the call is not the plan's.
+    #[error("the call's {0} is not the one that the plan was made for")]
+    SettingNotAsPlanned(&'static str),
+    /// The workspace is too small.
+    #[error("the plan needs a workspace of {needed} bytes, but got {found}")]
+    Workspace { needed: usize, found: usize },
+    /// An epilogue cannot be traced.
+    #[error("bad epilogue: {0}")]
+    Epilogue(String),
+    /// The device cannot run the target that was asked for.
+    #[error("{device} cannot run code for {arch}")]
+    Arch { arch: Arch, device: String },
+    /// A kernel configuration that was asked for is malformed, or does not suit the problem.
+    #[error("bad kernel configuration `{config}`: {reason}")]
+    Config { config: String, reason: String },
+    /// A kernel cannot be generated.
+    #[error("cannot generate the kernel: {0}")]
+    Generate(#[from] cute_ptx::Error),
+    /// The device refused or failed.
+    #[error("{0}")]
+    Runtime(#[from] cute_runtime::Error),
+}

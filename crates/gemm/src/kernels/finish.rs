@@ -1,0 +1,191 @@
+//! The kernel's half of the epilogue: from a tile of sums to D. It serves every mainloop.
+
+use std::cell::RefCell;
+
+use cute_ptx::prelude::*;
+use cute_rs::value::{ThreadMma, Tiler};
+
+use super::params::{EpilogueTensor, Params};
+use super::scheduler::Work;
+use super::spec::GemmSpec;
+use super::staging::StagedStore;
+use crate::epilogue::Tensors;
+use crate::problem::find;
+use crate::{Role, Site};
+
+/// Turns the sums of tiles into elements of D, a chunk at a time so that few registers are needed.
+pub(super) struct Finisher<'a> {
+    pub(super) spec: &'a GemmSpec,
+    pub(super) params: &'a Params,
+    /// Says which elements of a chunk this thread holds. An even column and the next are neighbours.
+    pub(super) owner: ThreadMma<Int>,
+    pub(super) chunk: [i64; 2],
+    /// Without one, threads store to D straight from their registers.
+    pub(super) staged: Option<&'a StagedStore>,
+}
+
+impl Finisher<'_> {
+    pub(super) fn finish(&self, work: Work, sums: &Tensor<Registers>) -> Result {
+        comment("Epilogue");
+        let only_scales = self.spec.epilogue.is_identity() && self.params.tensors.len() == 1;
+        if only_scales
+            && self.spec.math.types[2] == DType::I32
+            && self.spec.format(Role::D).dtype == DType::I32
+        {
+            // Exact scaling of integers goes through f64, which is slow; the usual alpha needs none.
+            let unscaled =
+                || self.for_each_chunk(work, |chunk| chunk.store_d(chunk.own(sums)?.values::<Int>()?));
+            return if_else(self.params.alpha.equals(1.0), unscaled, || {
+                self.for_each_chunk(work, |chunk| chunk.compute(sums))
+            });
+        }
+        self.for_each_chunk(work, |chunk| chunk.compute(sums))
+    }
+
+    fn for_each_chunk(&self, work: Work, body: impl Fn(&Chunk<'_>) -> Result) -> Result {
+        let [rows, columns] = [0, 1].map(|mode| work.shape()[mode] / self.chunk[mode]);
+        let coords = work.coords(self.params.n)?;
+        // Along a row of chunks first: those share their addresses' registers.
+        (0..rows * columns).try_for_each(|index| {
+            let position = (index / columns, index % columns);
+            let coords = self.owner.partition(Operand::C, &coords.local_tile(self.chunk, position)?)?;
+            body(&Chunk { finisher: self, work, position, coords })
+        })
+    }
+}
+
+/// Views `(rows, columns)` as `(rows, 2 * columns)`, with each column standing for a pair.
+pub(super) fn each_column_twice<E: Clone>(tile: &Tensor<E>) -> Result<Tensor<E>> {
+    let twice = Layout::new([2.into(), tile.layout().extents()[1]], [0.into(), Int::from(1)])?;
+    Ok(tile.compose(Tiler::ByMode(vec![Tiler::Keep, twice.into()]))?)
+}
+
+struct Chunk<'a> {
+    finisher: &'a Finisher<'a>,
+    work: Work,
+    position: (i64, i64),
+    /// The coordinates, in the product, of this thread's elements.
+    coords: Coords,
+}
+
+impl Chunk<'_> {
+    /// This thread's elements of a tile.
+    fn own<E: Clone>(&self, tile: &Tensor<E>) -> Result<Tensor<E>> {
+        Ok(self
+            .finisher
+            .owner
+            .partition(Operand::C, &tile.local_tile(self.finisher.chunk, self.position)?)?)
+    }
+
+    /// This thread's elements of a whole tensor.
+    fn own_of(&self, EpilogueTensor { tensor, paired, .. }: &EpilogueTensor) -> Result<Tensor<Global>> {
+        self.own(&if *paired {
+            each_column_twice(&self.work.paired().tile(tensor)?)?
+        } else {
+            self.work.tile(tensor)?
+        })
+    }
+
+    fn compute(&self, sums: &Tensor<Registers>) -> Result {
+        let Finisher { spec, params, .. } = self.finisher;
+        let mut inputs = Vec::new();
+        for input in params.tensors.iter().filter(|tensor| !tensor.role.is_written()) {
+            inputs.push((input.role, self.load(input)?));
+        }
+        let input = |role| inputs.iter().find(|input| input.0 == role).map(|input| &input.1);
+
+        let mut values = self.reals(&self.own(sums)?)?;
+        for (element, value) in values.iter_mut().enumerate() {
+            let scales = [Role::ScaleA, Role::ScaleB].into_iter().filter_map(input);
+            *value = scales.fold(params.alpha, |factor, scales| factor * scales[element]) * *value;
+            if let Some(c) = input(Role::C) {
+                *value = c[element].mul_add(params.beta, *value);
+            }
+        }
+
+        let positions = (0..values.len() as i64)
+            .map(|element| self.coords.coordinate(element))
+            .collect::<Result<_, _>>()?;
+        let tensors =
+            ChunkTensors { scalars: &params.scalars, inputs, positions, outputs: RefCell::default() };
+        spec.epilogue.apply(&mut values, &tensors);
+        for output in params.tensors.iter().filter(|tensor| matches!(tensor.role, Role::Output(_))) {
+            let written = tensors.outputs.borrow();
+            let at = |element: usize| {
+                written
+                    .iter()
+                    .rev()
+                    .find(|write| (write.0, write.1) == (output.role, element))
+                    .map(|write| write.2)
+            };
+            let values =
+                (0..values.len()).map(|element| at(if output.paired { element & !1 } else { element }));
+            self.store(output, values.map(|value| value.unwrap_or(0.0.into())).collect())?;
+        }
+        self.store_d(values)
+    }
+
+    /// The elements of `fragment`, in the type that the epilogue computes in.
+    fn reals(&self, fragment: &Tensor<Registers>) -> Result<Vec<Float>> {
+        Ok(match (self.finisher.spec.math.epilogue_type, fragment.engine().dtype().is_float()) {
+            (DType::F64, true) => fragment.values()?.into_iter().map(Float::to_f64).collect(),
+            (DType::F64, false) => fragment.values()?.into_iter().map(Int::to_f64).collect(),
+            _ => fragment.values()?.into_iter().map(Float::to_f32).collect(),
+        })
+    }
+
+    fn load(&self, input: &EpilogueTensor) -> Result<Vec<Float>> {
+        let (params, stored) = (self.finisher.params, self.own_of(input)?);
+        let held = Registers::like(&stored)?;
+        // What is multiplied by 0 is not read, since it may hold NaNs.
+        let is_read = match input.role {
+            Role::C => !params.beta.equals(0.0),
+            Role::ScaleA | Role::ScaleB => params.reads_scales,
+            _ => Pred::TRUE,
+        };
+        if_else(is_read, || copy_vectorized(&stored, &held, Some(&self.coords)), || held.fill(0.0))?;
+        self.reals(&held)
+    }
+
+    fn store<T: Scalar>(&self, output: &EpilogueTensor, values: Vec<T>) -> Result {
+        let stored = self.own_of(output)?;
+        let held = Registers::like(&stored)?;
+        held.assign(values)?;
+        copy_vectorized(&held, &stored, Some(&self.coords))
+    }
+
+    fn store_d<T: Scalar>(&self, values: Vec<T>) -> Result {
+        let Finisher { params, owner, chunk, staged, .. } = self.finisher;
+        let d = params.tensors.iter().find(|tensor| tensor.role == Role::D).expect("every GEMM has D");
+        let Some(staged) = staged else { return self.store(d, values) };
+        let (work, width) = if d.paired { (self.work.paired(), 2) } else { (self.work, 1) };
+        let coords =
+            work.coords(params.n / width)?.local_tile([chunk[0], chunk[1] / width], self.position)?;
+        staged.store(owner, values, &coords)
+    }
+}
+
+/// What the epilogue's closures reach in one chunk.
+struct ChunkTensors<'a> {
+    scalars: &'a [(Role, Float)],
+    inputs: Vec<(Role, Vec<Float>)>,
+    positions: Vec<Vec<Int>>,
+    outputs: RefCell<Vec<(Role, usize, Float)>>,
+}
+
+impl Tensors for ChunkTensors<'_> {
+    fn position(&self, element: usize) -> [Int; 3] {
+        std::array::from_fn(|axis| self.positions[element][axis])
+    }
+
+    fn read(&self, role: Role, site: &Site<'_>) -> Float {
+        let input = self.inputs.iter().find(|input| input.0 == role).map(|input| input.1[site.element]);
+        input
+            .or(find(self.scalars, role))
+            .expect("an epilogue's closures must use the same names each time they run")
+    }
+
+    fn write(&self, role: Role, site: &Site<'_>, value: Float) {
+        self.outputs.borrow_mut().push((role, site.element, value));
+    }
+}

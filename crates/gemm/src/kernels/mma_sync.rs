@@ -1,0 +1,223 @@
+//! The Ampere mainloop: every warp copies with `cp.async` and multiplies with `mma.sync`.
+//!
+//! It is pipelined twice. Tiles of K go from global to shared memory several stages ahead, and slices of a
+//! tile go from there to registers one step ahead.
+
+use cute_ptx::prelude::*;
+use cute_rs::value::{ThreadCopy, ThreadMma, Tiler};
+
+use super::accumulator::Accumulator;
+use super::finish::Finisher;
+use super::params::{Declare, Params};
+use super::scheduler::{Work, for_each_tile};
+use super::spec::GemmSpec;
+use super::{Generated, VECTOR_BYTES, coalesced_copy, operand_of, shared_tiles};
+use crate::Role;
+
+pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
+    if spec.config.cluster != [1, 1] {
+        return Err("this mainloop has no clusters".to_owned());
+    }
+    let step = tiled_mma(spec).map_err(|error| error.to_string())?.tile_shape()[2];
+    if spec.tile()[2] % (2 * step) != 0 {
+        return Err(format!("the tile's K must be a multiple of {}: two steps", 2 * step));
+    }
+    Ok(())
+}
+
+pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
+    let mut arguments = Vec::new();
+    let kernel = Kernel::build(&spec.name("mma"), spec.arch, spec.mma_threads() as u32, |k| {
+        k.blocks_per_sm(1);
+        let thread = tiled_mma(spec)?.thread(thread_idx(0));
+        let declare = &mut Declare { builder: k, arguments: &mut arguments };
+        let params = Params::declare(declare, spec)?;
+        let [a, b] = [Role::A, Role::B].map(|role| Factor::declare(declare, spec, &params, &thread, role));
+        let factors = [a?, b?];
+        let [rows, columns] = thread.tiled().tile_of(Operand::C);
+        let finisher =
+            Finisher { spec, params: &params, owner: thread.clone(), chunk: [rows, columns], staged: None };
+
+        if spec.arch >= Arch::Sm90a {
+            wait_for_earlier_kernels();
+        }
+        for_each_tile(spec, &params, |work| {
+            let accumulator = Accumulator::new(spec, &thread, work)?;
+            multiply(spec, &params, &thread, &factors, work, &accumulator)?;
+            finisher.finish(work, accumulator.result())
+        })
+    })?;
+    Ok(Generated { kernel, arguments })
+}
+
+fn multiply(
+    spec: &GemmSpec,
+    params: &Params,
+    thread: &ThreadMma<Int>,
+    factors: &[Factor; 2],
+    work: Work,
+    accumulator: &Accumulator,
+) -> Result {
+    let (depth, ahead) = (spec.tile()[2], i64::from(spec.config.stages) - 1);
+    let steps = depth / thread.tiled().tile_shape()[2];
+    let [a, b] = factors;
+    let sources = [a.source(work, params, depth)?, b.source(work, params, depth)?];
+    let fetch = |k_tile: Int, stage: Int, share: [i64; 2]| {
+        factors
+            .iter()
+            .zip(&sources)
+            .try_for_each(|(factor, source)| factor.fetch(source, k_tile, stage, share))
+    };
+    let load = |stage: Int, step: i64| factors.iter().try_for_each(|factor| factor.load(stage, step));
+
+    // Tiles past the end of K are fetched too: their predicates make them zeros and read nothing.
+    let pipeline = AsyncStages::new(ahead + 1)?;
+    for k_tile in 0..ahead {
+        fetch(k_tile.into(), pipeline.acquire(), [0, 1])?;
+        pipeline.commit();
+    }
+    accumulator.sums.fill(0)?;
+    let reading = Var::int(pipeline.next_full(), 0..=ahead);
+    load(reading.get(), 0)?;
+
+    for_range(params.k.div_ceil(depth), |k_tile| {
+        let scales = accumulator.load_scales(params, work, k_tile)?;
+        let writing = pipeline.acquire();
+        for step in 0..steps {
+            let is_last = step == steps - 1;
+            if is_last {
+                pipeline.commit();
+                reading.set(pipeline.next_full());
+            }
+            load(reading.get(), (step + 1) % steps)?;
+            if !is_last {
+                // Spread over the steps, the copies hide behind the MMAs.
+                fetch(k_tile + ahead, writing, [step, steps - 1])?;
+            }
+            mma(thread, &a.slice(step)?, &b.slice(step)?, &accumulator.sums)?;
+        }
+        accumulator.promote(scales)?;
+        if spec.math.promotes { accumulator.sums.fill(0) } else { Ok(()) }
+    })?;
+    pipeline.drain();
+    Ok(())
+}
+
+/// The block's warps, and the step that they take together.
+fn tiled_mma(spec: &GemmSpec) -> Result<TiledMma> {
+    let (types @ [input, ..], [rows, columns]) = (spec.math.types, spec.config.warps.map(i64::from));
+    let vector = VECTOR_BYTES / input.bytes() as i64;
+    if input == DType::F32 {
+        // A warp is 8x4 threads. Each has pairs of neighbouring rows and columns, and a vector of K.
+        let threads = Layout::from_modes([
+            Layout::new([8, rows], [4, WARP])?,
+            Layout::new([4, columns], [1, WARP * rows])?,
+        ])?;
+        let pairs = |threads: i64| Layout::new([threads, 2], [2, 1]).map(Tiler::Layout);
+        let step = Tiler::ByMode(vec![pairs(8 * rows)?, pairs(4 * columns)?, Tiler::Extent(vector)]);
+        return Ok(TiledMma::new(MmaAtom::fma(input)?, threads)?.permuted(step)?);
+    }
+    let shape @ [m, n, k] = match input {
+        DType::F64 if spec.arch < Arch::Sm90a => [8, 8, 4],
+        _ => [16, 8, 2 * vector],
+    };
+    // Two atoms along N make B's share the four matrices of one `ldmatrix`.
+    let warps = TiledMma::new(MmaAtom::warp(shape, types)?, Layout::col_major([rows, columns, 1])?)?;
+    Ok(warps.permuted([m * rows, 2 * n * columns, k])?)
+}
+
+/// A or B, on its way from global memory to registers.
+struct Factor {
+    role: Role,
+    thread: ThreadMma<Int>,
+    global: Tensor<Global>,
+    fetcher: ThreadCopy<Int>,
+    /// `(rows, depth, stages)`.
+    stages: Tensor<Shared>,
+    /// `None` where `ldmatrix` cannot move the type.
+    loader: Option<ThreadCopy<Int>>,
+    /// `(rows, step, 2)`: the slice being multiplied, and the next.
+    slices: Tensor<Registers>,
+}
+
+/// The `(rows, depth, K tiles)` that make one tile of the result.
+struct Source {
+    data: Tensor<Global>,
+    coords: Coords,
+}
+
+impl Factor {
+    fn declare(
+        declare: &mut Declare<'_>,
+        spec: &GemmSpec,
+        params: &Params,
+        thread: &ThreadMma<Int>,
+        role: Role,
+    ) -> Result<Self> {
+        let (tile @ [rows, depth], major, format) = (spec.tile_of(role), spec.major(role), spec.format(role));
+        let (dtype, tiled, operand) = (format.dtype, thread.tiled(), operand_of(role));
+        let vector = CopyAtom::cp_async(dtype, VECTOR_BYTES / dtype.bytes() as i64)?;
+        let matrices = CopyAtom::ldmatrix(dtype, 4, major == Major::MN).ok().filter(|_| dtype != DType::F32);
+        let loader = matrices.map(|atom| TiledCopy::for_mma(atom, tiled, operand)).transpose()?;
+        Ok(Self {
+            role,
+            thread: thread.clone(),
+            global: declare.tensor(role, format, params.extents_of(role))?,
+            fetcher: coalesced_copy(vector, major, tile, tiled.threads())?.thread(thread.index()),
+            stages: declare.builder.shared(shared_tiles(
+                dtype,
+                major,
+                spec.config.swizzle,
+                [rows, depth, spec.config.stages.into()],
+            )?)?,
+            loader: loader.map(|loader| loader.thread(thread.index())),
+            slices: Registers::for_mma(tiled, operand, [rows, tiled.tile_shape()[2], 2])?,
+        })
+    }
+
+    fn source(&self, work: Work, params: &Params, depth: i64) -> Result<Source> {
+        Ok(Source {
+            data: work.factor(self.role, &self.global, depth)?,
+            coords: work.factor_coords(self.role, params, depth)?,
+        })
+    }
+
+    /// Starts the `share`-th of `shares` parts of the copy of `k_tile` into `stage`.
+    fn fetch(&self, source: &Source, k_tile: Int, stage: Int, [share, shares]: [i64; 2]) -> Result {
+        let (data, coords) = (source.data.slice((.., .., k_tile))?, source.coords.slice((.., .., k_tile))?);
+        let stage = self.stages.slice((.., .., stage))?;
+        let pass = Tiler::extents(self.fetcher.tiled().tile_shape().iter().copied());
+        let passes = stage.layout().zipped_divide(pass.clone())?.mode(1)?.const_size()?;
+        let step: i64 = self.fetcher.tiled().tile_shape().iter().product();
+        if passes * step != stage.layout().const_size()? {
+            // The copy's own check names the shapes that do not fit.
+            return copy_within(&self.fetcher, &data, &stage, &coords);
+        }
+        (passes * share / shares..passes * (share + 1) / shares).try_for_each(|index| {
+            let (from, to) = (data.local_tile(pass.clone(), index)?, stage.local_tile(pass.clone(), index)?);
+            copy_within(&self.fetcher, &from, &to, &coords.local_tile(pass.clone(), index)?)
+        })
+    }
+
+    /// Loads the registers of `step` from `stage`.
+    fn load(&self, stage: Int, step: i64) -> Result {
+        let to = self.slice(step)?;
+        let from = self.stages.local_tile(Tiler::extents(to.layout().extents()), (0, step, stage))?;
+        match &self.loader {
+            Some(loader) => copy(loader, &from, &to),
+            None => {
+                let operand = operand_of(self.role);
+                copy_vectorized(
+                    &self.thread.partition(operand, &from)?,
+                    &self.thread.partition(operand, &to)?,
+                    None,
+                )
+            }
+        }
+    }
+
+    /// The registers of `step`.
+    fn slice(&self, step: i64) -> Result<Tensor<Registers>> {
+        Ok(self.slices.slice((.., .., step % 2))?)
+    }
+}

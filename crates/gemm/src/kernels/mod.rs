@@ -1,0 +1,89 @@
+//! The kernels. A GEMM kernel is a mainloop, the scheduler and the epilogue.
+//!
+//! Tensors have the modes `(M,K,L)` for A, `(N,K,L)` for B and `(M,N,L)` for the rest, where L counts the
+//! matrices of a batch. Beside each tile of data goes the same tile of an identity tensor, its `coords`.
+
+mod accumulator;
+mod finish;
+mod mma_sync;
+mod params;
+mod repack;
+mod scheduler;
+mod spec;
+mod staging;
+mod wgmma;
+
+use cute_ptx::prelude::*;
+pub(crate) use params::Argument;
+pub(crate) use repack::RepackSpec;
+pub(crate) use scheduler::MAX_TILES;
+pub(crate) use spec::{Format, GemmSpec, runs_forward};
+pub(crate) use staging::Staging;
+
+use crate::{KernelConfig, Mainloop, Role};
+
+/// The bytes that the widest load or store moves.
+const VECTOR_BYTES: i64 = 16;
+
+/// A kernel, and where each of its parameters comes from.
+#[derive(Debug)]
+pub(crate) struct Generated {
+    pub(crate) kernel: Kernel,
+    pub(crate) arguments: Vec<Argument>,
+}
+
+pub(crate) fn generate(spec: &GemmSpec) -> crate::Result<Generated> {
+    let generated = match spec.config.mainloop {
+        Mainloop::MmaSync => mma_sync::generate(spec),
+        Mainloop::Wgmma => wgmma::generate(spec),
+    };
+    Ok(generated?)
+}
+
+/// Checks the rules that generating the kernel would not explain as well, or would take long to meet.
+pub(crate) fn check_config(spec: &GemmSpec) -> crate::Result {
+    let KernelConfig { tile, stages, warps, cluster, band, .. } = spec.config;
+    let numbers = tile.into_iter().chain(warps).chain(cluster).chain([stages, band]);
+    let reason = if numbers.into_iter().any(|number| !(1..=512).contains(&number)) {
+        Err("each of its numbers must be from 1 to 512".to_owned())
+    } else if spec.math.promotes && usize::from(tile[2]) != crate::shape::SCALE_BLOCK {
+        Err(format!(
+            "FP8 sums are promoted every {} products, so that must be the tile's K",
+            crate::shape::SCALE_BLOCK
+        ))
+    } else if spec.accumulator_registers() > 208 {
+        Err(format!(
+            "a thread would hold {} registers of sums, and 208 is the most",
+            spec.accumulator_registers()
+        ))
+    } else if spec.config.mainloop == Mainloop::Wgmma {
+        wgmma::check(spec)
+    } else {
+        mma_sync::check(spec)
+    };
+    reason.map_err(|reason| spec.config.refuse(reason))
+}
+
+/// The factor that `role` is in an MMA.
+fn operand_of(role: Role) -> Operand {
+    if role == Role::A { Operand::A } else { Operand::B }
+}
+
+/// Swizzled `(rows, columns, buffers)` tiles in shared memory, as TMA, `ldmatrix` and `wgmma` take them.
+fn shared_tiles(dtype: DType, major: Major, widest: SwizzleWidth, shape: [i64; 3]) -> Result<SharedLayout> {
+    let row_bytes = shape[major.mode()] * dtype.bytes() as i64;
+    let width = SwizzleWidth::widest_dividing(row_bytes).unwrap_or(SwizzleWidth::None).min(widest);
+    // Atoms stack across their rows first, so that a strip of them is one dense box.
+    let order = if major == Major::K { [0, 1, 2] } else { [1, 0, 2] };
+    Ok(SharedLayout::atom(dtype, major, width).tile_to_shape(shape, Some(&order))?)
+}
+
+/// The copy of a `tile` whose threads follow its contiguous mode, so that global accesses coalesce.
+fn coalesced_copy(atom: CopyAtom, major: Major, tile: [i64; 2], threads: i64) -> Result<TiledCopy> {
+    let along = num_integer::gcd(tile[major.mode()] / atom.values(), threads);
+    let (threads, values) = match major {
+        Major::K => (Layout::row_major([threads / along, along])?, Layout::row_major([1, atom.values()])?),
+        Major::MN => (Layout::col_major([along, threads / along])?, Layout::col_major([atom.values(), 1])?),
+    };
+    Ok(TiledCopy::new(atom, threads, values)?)
+}

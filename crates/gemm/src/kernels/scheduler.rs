@@ -1,0 +1,168 @@
+//! Deals the tiles of the result out to the blocks, and cuts each one's part out of the operands.
+
+use cute_ptx::prelude::*;
+
+use super::params::Params;
+use super::spec::GemmSpec;
+use crate::Role;
+use crate::shape::MAX_EXTENT;
+
+/// The most tiles in a GEMM, which keeps the scheduler's divisions in 32 bits.
+pub(crate) const MAX_TILES: i64 = 1 << 30;
+
+/// One tile of the result.
+#[derive(Clone, Copy)]
+pub(super) struct Work {
+    shape: [i64; 2],
+    /// The tile's position, counted in tiles from `first_row`.
+    position: [Int; 2],
+    /// The matrix of the batch, or the group.
+    pub(super) batch: Int,
+    /// The rows of the group, or all rows.
+    first_row: Int,
+    end_row: Int,
+}
+
+impl Work {
+    /// Part `index` of the tile, cut into `parts` along M.
+    pub(super) fn part(self, parts: i64, index: Int) -> Self {
+        let ([rows, columns], [row, column]) = (self.shape, self.position);
+        Self { shape: [rows / parts, columns], position: [row * parts + index, column], ..self }
+    }
+
+    /// The same tile of the matrix `batch`.
+    pub(super) fn in_matrix(self, batch: Int) -> Self {
+        Self { batch, ..self }
+    }
+
+    /// The same tile of a tensor that has one column for each pair of the product's.
+    pub(super) fn paired(self) -> Self {
+        Self { shape: [self.shape[0], self.shape[1] / 2], ..self }
+    }
+
+    pub(super) fn shape(self) -> [i64; 2] {
+        self.shape
+    }
+
+    /// This tile of an `(M,N,L,...)` tensor.
+    pub(super) fn tile<E: Clone>(self, tensor: &Tensor<E>) -> Result<Tensor<E>> {
+        Ok(self.own_rows(tensor)?.local_tile(self.shape, (self.position[0], self.position[1], self.batch))?)
+    }
+
+    /// The coordinates of [`tile`](Self::tile), in a tensor with `columns` columns.
+    pub(super) fn coords(self, columns: Int) -> Result<Coords> {
+        self.tile(&Tensor::identity(&[self.end_row, columns, self.batch + 1])?)
+    }
+
+    /// The `(rows, depth, K tiles)` of A or B that this tile is the product of.
+    pub(super) fn factor<E: Clone>(self, role: Role, tensor: &Tensor<E>, depth: i64) -> Result<Tensor<E>> {
+        let (side, tensor) = if role == Role::A { (0, self.own_rows(tensor)?) } else { (1, tensor.clone()) };
+        Ok(tensor.local_tile([self.shape[side], depth], (self.position[side], .., self.batch))?)
+    }
+
+    /// The coordinates of [`factor`](Self::factor).
+    pub(super) fn factor_coords(self, role: Role, params: &Params, depth: i64) -> Result<Coords> {
+        let rows = if role == Role::A { self.end_row } else { params.n };
+        self.factor(role, &Tensor::identity(&[rows, params.k, self.batch + 1])?, depth)
+    }
+
+    fn own_rows<E: Clone>(self, tensor: &Tensor<E>) -> Result<Tensor<E>> {
+        // An index that stays within the first mode needs no coordinate for the others.
+        Ok(tensor
+            .with_layout(tensor.layout().mode(0)?)
+            .starting_at(self.first_row)?
+            .with_layout(tensor.layout()))
+    }
+}
+
+/// Runs `body` for each tile of this block. The blocks of a cluster take neighbouring tiles, and clusters
+/// take turns; with fewer clusters than that needs, the kernel is persistent.
+pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(Work) -> Result) -> Result {
+    let order = TileOrder::new(spec, params);
+    let within_limit = |count: Int| count.assume_within(0..=MAX_TILES);
+    let first = within_limit(block_idx(0) / cluster_size());
+    let step = (grid_dim(0) / cluster_size()).assume_within(1..=MAX_TILES - 1);
+
+    let Some([sizes, overrun]) = &params.groups else {
+        let rows = order.rows_of_clusters(params.m);
+        let in_matrix = within_limit(rows * order.columns);
+        return for_step(first..within_limit(in_matrix * params.batch), step, |index| {
+            let position = order.position(index % in_matrix, rows)?;
+            let batch = (index / in_matrix).assume_within(0..=MAX_EXTENT);
+            body(Work { shape: order.tile, position, batch, first_row: 0.into(), end_row: params.m })
+        });
+    };
+
+    // Every block walks all the groups, and counts off the tiles of each.
+    let (next, next_row) = (Var::int(first, 0..=MAX_TILES), Var::int(0, 0..=MAX_EXTENT));
+    for_range(params.batch, |group| {
+        let (asked, first_row) = (sizes.get::<Int>((0, group, 0))?, next_row.get());
+        let size = asked.min(params.m - first_row).max(0);
+        overrun.set_if(!size.equals(asked) & block_idx(0).equals(0) & thread_idx(0).equals(0), 0, 1)?;
+        let (rows, end_row) =
+            (order.rows_of_clusters(size), (first_row + size).assume_within(0..=MAX_EXTENT));
+        let (start, count) = (next.get(), within_limit(rows * order.columns));
+        for_step(start..count, step, |index| {
+            body(Work {
+                shape: order.tile,
+                position: order.position(index, rows)?,
+                batch: group,
+                first_row,
+                end_row,
+            })
+        })?;
+        let taken = (count - start).max(0).div_ceil(step);
+        next.set(start + taken * step - count);
+        next_row.set(end_row);
+        Ok(())
+    })
+}
+
+/// The blocks of a cluster, by their position along M and N.
+pub(super) fn cluster_layout(spec: &GemmSpec) -> Result<Layout> {
+    Ok(Layout::col_major(spec.config.cluster.map(i64::from))?)
+}
+
+/// This block's position in its cluster.
+pub(super) fn position_in_cluster(spec: &GemmSpec) -> Result<[Int; 2]> {
+    let position = Tensor::identity(&spec.config.cluster.map(|blocks| Int::from(i64::from(blocks))))?
+        .coordinate(cluster_rank())?;
+    Ok([position[0], position[1]])
+}
+
+/// The order of the tiles within one matrix: down a band of rows, then across, then the next band.
+struct TileOrder<'a> {
+    spec: &'a GemmSpec,
+    tile: [i64; 2],
+    cluster: [i64; 2],
+    /// The clusters side by side along N.
+    columns: Int,
+}
+
+impl<'a> TileOrder<'a> {
+    fn new(spec: &'a GemmSpec, params: &Params) -> Self {
+        let ([m, n, _], cluster) = (spec.tile(), spec.config.cluster.map(i64::from));
+        Self { spec, tile: [m, n], cluster, columns: params.n.div_ceil(n * cluster[1]) }
+    }
+
+    fn rows_of_clusters(&self, rows: Int) -> Int {
+        rows.div_ceil(self.tile[0] * self.cluster[0])
+    }
+
+    /// This block's tile when its cluster has the `index`-th turn among `rows` rows of clusters.
+    fn position(&self, index: Int, rows: Int) -> Result<[Int; 2]> {
+        let band = (i64::from(self.spec.config.band) / self.cluster[0]).max(1);
+        let first = (index / (self.columns * band).assume_within(0..=i32::MAX.into()) * band)
+            .assume_within(0..=MAX_TILES);
+        let (height, in_band) = (
+            (rows - first).min(band).assume_within(1..=band),
+            (index - first * self.columns).assume_within(0..=MAX_TILES),
+        );
+        let (of_cluster, in_cluster) =
+            ([first + in_band % height, in_band / height], position_in_cluster(self.spec)?);
+        Ok(std::array::from_fn(|side| {
+            let last = MAX_EXTENT / (self.tile[side] * self.cluster[side]);
+            of_cluster[side].assume_within(0..=last) * self.cluster[side] + in_cluster[side]
+        }))
+    }
+}

@@ -1,0 +1,219 @@
+//! The Hopper mainloop: a persistent kernel in which one thread loads with TMA and warpgroups multiply.
+//!
+//! The producer runs ahead through a ring of stages, across the ends of tiles, so the next tile's operands
+//! arrive during an epilogue. In a cluster each block loads a slice of what it shares and multicasts it.
+
+use cute_ptx::prelude::*;
+use cute_rs::value::ThreadMma;
+
+use super::accumulator::Accumulator;
+use super::finish::Finisher;
+use super::params::{Argument, Declare, Params};
+use super::scheduler::{Work, cluster_layout, for_each_tile, position_in_cluster};
+use super::spec::GemmSpec;
+use super::staging::{ROWS, Staging, StagingBuffers};
+use super::{Generated, shared_tiles};
+use crate::Role;
+
+/// With two consumers, an even share of the register file would be 168 a thread.
+const PRODUCER_REGISTERS: i64 = 40;
+const CONSUMER_REGISTERS: i64 = 232;
+
+pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
+    let consumers = spec.mma_threads() / WARPGROUP;
+    if !matches!(spec.config.warps, [4 | 8, 1]) {
+        Err("its warps must be 4x1 or 8x1: one or two warpgroups".to_owned())
+    } else if spec.tile()[0] % (consumers * ROWS) != 0 {
+        Err(format!("the tile's M must be a multiple of {ROWS} for each warpgroup"))
+    } else if spec.config.stages < 2 {
+        Err("it needs at least 2 stages".to_owned())
+    } else {
+        Ok(())
+    }
+}
+
+pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
+    let consumers = spec.mma_threads() / WARPGROUP;
+    // Registers change hands by whole warpgroups; a lone consumer has enough as it is.
+    let (trades_registers, mut arguments) = (consumers > 1, Vec::new());
+    let threads = spec.mma_threads() + if trades_registers { WARPGROUP } else { WARP };
+
+    let kernel = Kernel::build(&spec.name("wgmma"), spec.arch, threads as u32, |k| {
+        k.blocks_per_sm(1);
+        if spec.config.cluster != [1, 1] {
+            k.cluster([cluster_layout(spec)?.size() as u32, 1, 1]);
+        }
+        let declare = &mut Declare { builder: k, arguments: &mut arguments };
+        let params = Params::declare(declare, spec)?;
+        let factors = [Factor::declare(declare, spec, Role::A)?, Factor::declare(declare, spec, Role::B)?];
+        let staging = Staging::of(spec).map(|staging| staging.declare(declare)).transpose()?;
+
+        let (warp, is_producer) =
+            (warp_uniform(thread_idx(0) / WARP), |warp: Int| warp.equals(spec.mma_threads() / WARP));
+        when(is_producer(warp), || {
+            let maps =
+                factors.iter().map(|factor| &factor.map).chain(staging.iter().map(|staging| &staging.map));
+            when(elect_one(), || maps.for_each(TensorMap::prefetch))
+        })?;
+        let ring = Ring::new(declare.builder, spec.config.stages.into(), spec.mma_threads() / WARP)?;
+        wait_for_earlier_kernels();
+
+        let consumer = || {
+            if trades_registers {
+                raise_registers_to(CONSUMER_REGISTERS);
+            }
+            consume(spec, &params, &factors, staging.as_ref(), ring.consumer(), warp / (WARPGROUP / WARP))
+        };
+        let producer = || {
+            if trades_registers {
+                lower_registers_to(PRODUCER_REGISTERS);
+            }
+            when(is_producer(warp), || {
+                when(elect_one(), || produce(spec, &params, &factors, ring.producer()))
+            })
+        };
+        if_else(warp.lt(spec.mma_threads() / WARP), consumer, producer)
+    })?;
+    Ok(Generated { kernel, arguments })
+}
+
+fn produce(spec: &GemmSpec, params: &Params, factors: &[Factor; 2], ring: RingProducer) -> Result {
+    comment("Producer");
+    let depth = spec.tile()[2];
+    for_each_tile(spec, params, |work| {
+        let [a, b] = factors.each_ref().map(|factor| factor.coords(work, params, depth)); // (rows, depth, K tiles)
+        let coords = [a?, b?];
+        for_range(params.k.div_ceil(depth), |k_tile| {
+            let slot = ring.acquire(spec.stage_bytes());
+            factors
+                .iter()
+                .zip(&coords)
+                .try_for_each(|(factor, coords)| factor.load(&coords.slice((.., .., k_tile))?, slot))
+        })
+    })?;
+    let_later_kernels_start();
+    ring.finish();
+    Ok(())
+}
+
+fn consume(
+    spec: &GemmSpec,
+    params: &Params,
+    [a, b]: &[Factor; 2],
+    staging: Option<&StagingBuffers>,
+    ring: RingConsumer,
+    warpgroup: Int,
+) -> Result {
+    comment("Consumer");
+    let ([tile_m, tile_n, depth], consumers) = (spec.tile(), spec.mma_threads() / WARPGROUP);
+    let warpgroup = warpgroup.assume_within(0..=consumers - 1);
+    let own_a = a.stages.local_tile([tile_m / consumers, depth], (warpgroup, 0))?; // (rows, depth, stages)
+    let thread = warpgroup_thread(spec, tile_n)?;
+
+    let staged = staging.map(|staging| staging.of_warpgroup(warpgroup));
+    let chunk = staged.as_ref().map_or([ROWS, num_integer::gcd(tile_n, 32)], |staged| staged.chunk());
+    // A narrow instruction spreads its sums over the threads as a wide one does.
+    let owner = warpgroup_thread(spec, num_integer::gcd(chunk[1], 16))?;
+    let finisher = Finisher { spec, params, owner, chunk, staged: staged.as_ref() };
+
+    for_each_tile(spec, params, |work| {
+        let (work, k_tiles) = (work.part(consumers, warpgroup), params.k.div_ceil(depth));
+        let accumulator = Accumulator::new(spec, &thread, work)?;
+        for_range(k_tiles, |k_tile| {
+            let scales = accumulator.load_scales(params, work, k_tile)?;
+            let stage = ring.wait();
+            // The first instruction of a sum overwrites, which saves clearing the registers.
+            let continues_sum = k_tile.gt(0) & Pred::from(!spec.math.promotes);
+            wgmma_fence();
+            wgmma(
+                &thread,
+                &own_a.slice((.., .., stage))?,
+                &b.stages.slice((.., .., stage))?,
+                &accumulator.sums,
+                continues_sum,
+            )?;
+            wgmma_commit();
+            if spec.math.promotes {
+                wgmma_wait(0);
+                ring.release();
+                return accumulator.promote(scales);
+            }
+            // One batch stays in flight, so it is the stage before this one that is free.
+            wgmma_wait(1);
+            when(k_tile.gt(0), || ring.release())
+        })?;
+        if !spec.math.promotes {
+            wgmma_wait(0);
+            if_else(k_tiles.gt(0), || ring.release(), || accumulator.sums.fill(0))?;
+        }
+        finisher.finish(work, accumulator.result())
+    })?;
+    staged.iter().try_for_each(|staged| staged.drain(&thread))
+}
+
+/// This thread's part in a `wgmma` of `n` columns.
+fn warpgroup_thread(spec: &GemmSpec, n: i64) -> Result<ThreadMma<Int>> {
+    let tiled = TiledMma::new(MmaAtom::warpgroup(n, spec.math.types)?, Layout::col_major([1, 1, 1])?)?;
+    Ok(tiled.thread(thread_idx(0) % WARPGROUP))
+}
+
+/// A or B, on its way from global to shared memory.
+struct Factor {
+    role: Role,
+    map: TensorMap,
+    batch_step: Int,
+    /// `(rows, depth, stages)`.
+    stages: Tensor<Shared>,
+    /// The part of a tile that one block loads, and which part that is.
+    slice_shape: [i64; 2],
+    slice: Int,
+    /// The ranks of the blocks that need the same tile, as bits.
+    sharers: Option<Int>,
+}
+
+impl Factor {
+    fn declare(declare: &mut Declare<'_>, spec: &GemmSpec, role: Role) -> Result<Self> {
+        let ([rows, depth], major) = (spec.tile_of(role), spec.major(role));
+        let layout = shared_tiles(
+            spec.format(role).dtype,
+            major,
+            spec.config.swizzle,
+            [rows, depth, spec.config.stages.into()],
+        )?;
+
+        // Blocks in one row of the cluster share A, and those in one column share B.
+        let (cluster, position) = (cluster_layout(spec)?.lift::<Int>(), position_in_cluster(spec)?);
+        let (own, shared) = if role == Role::A { (0, 1) } else { (1, 0) };
+        let (first, ranks) = (cluster.mode(own)?.eval(position[own])?, cluster.mode(shared)?.to_const()?);
+        let pattern =
+            (0..ranks.size()).try_fold(0, |bits, sharer| ranks.eval(sharer).map(|rank| bits | 1 << rank))?;
+        let sharers = (ranks.size() > 1).then(|| Int::from(pattern).shift_left(first));
+
+        let mut slice_shape = [rows, depth];
+        slice_shape[1 - major.mode()] /= ranks.size();
+        let slice_layout = SharedLayout { layout: layout.layout.composition(slice_shape)?, ..layout };
+        Ok(Self {
+            role,
+            map: declare.tensor_map(role, &slice_layout)?,
+            batch_step: declare.flag(Argument::BatchStep(role)),
+            stages: declare.builder.shared(layout)?,
+            slice_shape,
+            slice: position[shared],
+            sharers,
+        })
+    }
+
+    fn coords(&self, work: Work, params: &Params, depth: i64) -> Result<Coords> {
+        work.in_matrix(work.batch * self.batch_step).factor_coords(self.role, params, depth)
+    }
+
+    /// Starts loading this block's slice of the tile at `coords`, into every block that shares it.
+    fn load(&self, coords: &Coords, slot: RingSlot) -> Result {
+        let stage = self.stages.slice((.., .., slot.stage))?;
+        let (from, to) = (
+            coords.local_tile(self.slice_shape, self.slice)?,
+            stage.local_tile(self.slice_shape, self.slice)?,
+        );
+        self.map.load_multicast(&from, &to, slot.full, self.sharers)
+    }
+}

@@ -1,0 +1,49 @@
+//! Matrix multiplication with fused epilogues: `D = epilogue(alpha * A * B + beta * C)`.
+//!
+//! ```
+//! use cute_gemm::{Device, DeviceSpec, MatMut, MatRef, bf16, gemm};
+//!
+//! let device = Device::open(DeviceSpec::Auto)?;
+//! let stream = device.new_stream()?;
+//! let (m, n, k) = (64, 32, 128);
+//! let a = device.upload(&vec![bf16::ONE; m * k])?;
+//! let b = device.upload(&vec![bf16::ONE; k * n])?;
+//! let mut d = device.alloc::<f32>(m * n)?;
+//!
+//! gemm(&stream, MatMut::row_major(&mut d, m, n)?, MatRef::row_major(&a, m, k)?, MatRef::col_major(&b, k, n)?)?;
+//! assert_eq!(stream.download(&d)?, vec![128.0; m * n]);
+//! # Ok::<(), cute_gemm::Error>(())
+//! ```
+//!
+//! [`Gemm`] adds everything else to a call: `alpha`, `beta` and C, an [`Epilogue`], scales and groups. A
+//! [`Plan`] does the choosing and compiling once, for calls that repeat.
+
+mod blueprint;
+mod call;
+mod config;
+mod element;
+mod epilogue;
+mod error;
+mod kernels;
+mod mat_layout;
+mod overlap;
+mod plan;
+mod planner;
+mod problem;
+mod shape;
+mod view;
+
+pub use blueprint::{Blueprint, Options};
+pub use call::{Gemm, gemm};
+pub use config::{KernelConfig, Mainloop};
+pub use cute_ptx::{self as ptx, Arch, DType, Float, Int};
+pub use cute_runtime::{self as runtime, Buffer, Device, DeviceFacts, DeviceSpec, Slice, SliceMut, Stream};
+pub use element::Element;
+pub use epilogue::{Epilogue, Site};
+pub use error::{Error, Result};
+pub use float8::{F8E4M3, F8E5M2};
+pub use half::{bf16, f16};
+pub use mat_layout::MatLayout;
+pub use plan::Plan;
+pub use problem::{Problem, Role};
+pub use view::{MatMut, MatRef};

@@ -1,0 +1,151 @@
+//! What is to be computed, without the memory to compute it on.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use crate::{Epilogue, Error, MatLayout, Result};
+
+/// A call with at most this many operands allocates nothing.
+pub(crate) const INLINE_OPERANDS: usize = 12;
+
+/// The part that an operand plays in a GEMM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Role {
+    /// The left factor, `M x K`.
+    A,
+    /// The right factor, `K x N`.
+    B,
+    /// The addend, `M x N`.
+    C,
+    /// The result.
+    D,
+    /// See [`Gemm::scale_a`](crate::Gemm::scale_a).
+    ScaleA,
+    /// See [`Gemm::scale_b`](crate::Gemm::scale_b).
+    ScaleB,
+    /// The row of `i32` sizes in [`Gemm::grouped`](crate::Gemm::grouped).
+    GroupSizes,
+    /// The one `i32` flag in [`Gemm::grouped`](crate::Gemm::grouped).
+    GroupOverrun,
+    /// A tensor that the epilogue reads.
+    Input(&'static str),
+    /// A tensor that the epilogue writes.
+    Output(&'static str),
+    /// A number that the epilogue reads.
+    Scalar(&'static str),
+    /// The memory that a [`Plan`](crate::Plan) borrows.
+    Workspace,
+}
+
+impl Role {
+    pub(crate) fn is_written(self) -> bool {
+        matches!(self, Self::D | Self::GroupOverrun | Self::Output(_) | Self::Workspace)
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::A | Self::B | Self::C | Self::D => write!(f, "{self:?}"),
+            Self::ScaleA => f.write_str("the scale of A"),
+            Self::ScaleB => f.write_str("the scale of B"),
+            Self::GroupSizes => f.write_str("the list of group sizes"),
+            Self::GroupOverrun => f.write_str("the group overrun flag"),
+            Self::Input(name) => write!(f, "the input `{name}`"),
+            Self::Output(name) => write!(f, "the output `{name}`"),
+            Self::Scalar(name) => write!(f, "the scalar `{name}`"),
+            Self::Workspace => f.write_str("the workspace"),
+        }
+    }
+}
+
+/// The layouts and settings of a GEMM: all that a [`Plan`](crate::Plan) depends on.
+///
+/// [`Gemm::problem`](crate::Gemm::problem) gives that of a call. Build one by hand to plan before the
+/// memory exists. Each setting is explained at the [`Gemm`](crate::Gemm) method of the same name.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Problem {
+    pub(crate) operands: SmallVec<[(Role, MatLayout); INLINE_OPERANDS]>,
+    pub(crate) epilogue: Epilogue,
+    pub(crate) tf32: bool,
+    pub(crate) fast_accumulation: bool,
+}
+
+impl Problem {
+    /// `D = A * B`.
+    pub fn new(d: MatLayout, a: MatLayout, b: MatLayout) -> Self {
+        let operands = [(Role::A, a), (Role::B, b), (Role::D, d)].into_iter().collect();
+        Self { operands, epilogue: Epilogue::new(), tf32: false, fast_accumulation: false }
+    }
+
+    /// Adds an operand, or replaces the one that has this role.
+    pub fn with(mut self, role: Role, layout: MatLayout) -> Self {
+        insert(&mut self.operands, role, layout);
+        self
+    }
+
+    /// Sets the epilogue.
+    pub fn epilogue(self, epilogue: &Epilogue) -> Self {
+        Self { epilogue: epilogue.clone(), ..self }
+    }
+
+    /// Multiplies `f32` operands as tf32.
+    pub fn tf32(self, tf32: bool) -> Self {
+        Self { tf32, ..self }
+    }
+
+    /// Leaves FP8 sums in the tensor cores' own accumulators.
+    pub fn fast_accumulation(self, fast_accumulation: bool) -> Self {
+        Self { fast_accumulation, ..self }
+    }
+
+    /// The layout of the operand that has this role.
+    pub fn layout(&self, role: Role) -> Option<MatLayout> {
+        find(&self.operands, role)
+    }
+
+    pub(crate) fn require(&self, role: Role) -> Result<MatLayout> {
+        self.layout(role).ok_or(Error::Missing(role))
+    }
+
+    /// Checks that a plan for this problem computes `call` too.
+    pub(crate) fn admit(&self, call: &Self) -> Result {
+        let settings = [
+            ("epilogue", self.epilogue == call.epilogue),
+            ("tf32 setting", self.tf32 == call.tf32),
+            ("accumulation", self.fast_accumulation == call.fast_accumulation),
+        ];
+        if let Some((setting, _)) = settings.into_iter().find(|(_, same)| !same) {
+            return Err(Error::SettingNotAsPlanned(setting));
+        }
+        for &(role, planned) in &self.operands {
+            let found = call.require(role)?;
+            let alignment = found.alignment.min(planned.alignment);
+            if (MatLayout { alignment, ..found }).normalized() != planned.normalized() {
+                return Err(Error::NotAsPlanned { role, found: found.into(), planned: planned.into() });
+            }
+        }
+        let extra = call.operands.iter().find(|(role, _)| self.layout(*role).is_none());
+        extra.map_or(Ok(()), |&(role, _)| Err(Error::Unused(role)))
+    }
+}
+
+/// The entry of `role`.
+pub(crate) fn find<T: Copy>(entries: &[(Role, T)], role: Role) -> Option<T> {
+    entries.iter().find(|entry| entry.0 == role).map(|entry| entry.1)
+}
+
+/// Sets the entry of `role`. Entries stay sorted, so that the order of calls does not make kernels differ.
+pub(crate) fn insert<T, A: smallvec::Array<Item = (Role, T)>>(
+    entries: &mut SmallVec<A>,
+    role: Role,
+    value: T,
+) {
+    match entries.binary_search_by_key(&role, |entry| entry.0) {
+        Ok(position) => entries[position].1 = value,
+        Err(position) => entries.insert(position, (role, value)),
+    }
+}

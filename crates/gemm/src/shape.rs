@@ -1,0 +1,183 @@
+//! Checks a problem's types and extents, and restates it as the kernels see it.
+
+use smallvec::SmallVec;
+
+use crate::overlap::overlaps_itself;
+use crate::problem::{INLINE_OPERANDS, find};
+use crate::{Arch, DType, Error, MatLayout, Problem, Result, Role};
+
+/// The largest M, N, K or batch. The margin keeps an overhanging tile's coordinates within 32 bits.
+pub(crate) const MAX_EXTENT: i64 = (1 << 31) - (1 << 16);
+/// The rows and the depth of a block that shares one scale.
+pub(crate) const SCALE_BLOCK: usize = 128;
+
+/// How many elements of A or B share one scale.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Scaling {
+    /// There is a scale for each block of rows of A, or of columns of B.
+    pub(crate) blocks_across: bool,
+    /// There is a scale for each block along K, so it must be applied before the sum.
+    pub(crate) blocks_along_k: bool,
+}
+
+/// The arithmetic of a GEMM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Math {
+    /// What the MMA instruction takes as A and B, and what it adds to.
+    pub(crate) types: [DType; 3],
+    /// Each tile of K is summed apart and then added to the total in full precision.
+    pub(crate) promotes: bool,
+    pub(crate) scaling: [Scaling; 2],
+    /// The type that the epilogue computes in.
+    pub(crate) epilogue_type: DType,
+}
+
+/// A problem that makes sense.
+#[derive(Clone, Debug)]
+pub(crate) struct Shape {
+    pub(crate) m: usize,
+    pub(crate) n: usize,
+    pub(crate) k: usize,
+    /// The matrices of a batch, or the groups.
+    pub(crate) batch: usize,
+    pub(crate) grouped: bool,
+    pub(crate) math: Math,
+    /// B and its scale are transposed, to `(N,K)`. Whatever is broadcast has stride 0.
+    pub(crate) operands: SmallVec<[(Role, MatLayout); INLINE_OPERANDS]>,
+}
+
+impl Shape {
+    pub(crate) fn of(problem: &Problem, arch: Arch) -> Result<Self> {
+        let (a, b, d) = (problem.require(Role::A)?, problem.require(Role::B)?, problem.require(Role::D)?);
+        let sizes = problem.layout(Role::GroupSizes);
+        let mut shape = Self {
+            m: a.extents[0],
+            n: b.extents[1],
+            k: a.extents[1],
+            batch: sizes.map_or(d.extents[2], |sizes| sizes.extents[1]),
+            grouped: sizes.is_some(),
+            math: math_of(problem, [a.dtype, b.dtype, d.dtype])?,
+            operands: SmallVec::new(),
+        };
+        for (what, extent) in [("M", shape.m), ("N", shape.n), ("K", shape.k), ("the batch", shape.batch)] {
+            if extent > MAX_EXTENT as usize {
+                return Err(Error::TooLarge { what, found: extent as u128, limit: MAX_EXTENT });
+            }
+        }
+        for used in &problem.epilogue.traced()?.uses {
+            if !matches!(used.role, Role::Scalar(_)) {
+                _ = problem.require(used.role)?;
+            }
+        }
+        if shape.grouped {
+            _ = problem.require(Role::GroupOverrun)?;
+        }
+        for &(role, layout) in &problem.operands {
+            check_type(role, layout.dtype, arch)?;
+            shape.check_extents(problem, role, layout)?;
+            if role.is_written() && overlaps_itself(&layout) {
+                return Err(Error::SelfOverlap { role, layout });
+            }
+            let mut layout =
+                if matches!(role, Role::B | Role::ScaleB) { layout.transposed() } else { layout };
+            layout.dtype = match (role, layout.dtype) {
+                (Role::A, _) => shape.math.types[0],
+                (Role::B, _) => shape.math.types[1],
+                (_, DType::TF32) => DType::F32,
+                (_, dtype) => dtype,
+            };
+            shape.operands.push((role, layout.normalized()));
+        }
+        for (side, (role, extent)) in
+            [(Role::ScaleA, shape.m), (Role::ScaleB, shape.n)].into_iter().enumerate()
+        {
+            let Some([across, along_k, _]) = shape.layout(role).map(|scale| scale.extents) else { continue };
+            shape.math.scaling[side] =
+                Scaling { blocks_across: across != 1 && across != extent, blocks_along_k: along_k > 1 };
+            shape.math.promotes |= along_k > 1;
+        }
+        Ok(shape)
+    }
+
+    pub(crate) fn layout(&self, role: Role) -> Option<MatLayout> {
+        find(&self.operands, role)
+    }
+
+    /// Whether there is no element to compute.
+    pub(crate) fn is_empty(&self) -> bool {
+        // Groups in no rows at all may still overrun them.
+        self.batch == 0 || !self.grouped && (self.m == 0 || self.n == 0)
+    }
+
+    fn check_extents(&self, problem: &Problem, role: Role, layout: MatLayout) -> Result {
+        let Self { m, n, k, batch, grouped, .. } = *self;
+        let epilogue = problem.epilogue.traced()?;
+        if epilogue.pairs_columns && n % 2 != 0 {
+            let expected = "an even number, since the epilogue pairs them".to_owned();
+            return Err(Error::Extent { role: Role::B, what: "columns", found: n, expected });
+        }
+        let width = |paired: bool| if paired { n / 2 } else { n };
+        let blocks = |extent: usize| extent.div_ceil(SCALE_BLOCK);
+        // Groups share the rows of one matrix, and need not start at a block of them.
+        let (stack, row_blocks) = if grouped { (1, m) } else { (batch, blocks(m)) };
+        let k_blocks = if matches!(self.math.types[0], DType::E4M3 | DType::E5M2) { blocks(k) } else { 1 };
+        let allowed: [&[usize]; 3] = match (role, epilogue.use_of(role)) {
+            (Role::A, _) => [&[m], &[k], &[stack, 1]],
+            (Role::B, _) => [&[k], &[n], &[batch, 1]],
+            (Role::C, _) => [&[m, 1], &[n, 1], &[batch, 1]],
+            (Role::D, _) => [&[m], &[width(epilogue.pairs_columns)], &[stack]],
+            (Role::ScaleA, _) => [&[m, row_blocks, 1], &[k_blocks, 1], &[batch, 1]],
+            (Role::ScaleB, _) => [&[k_blocks, 1], &[n, blocks(n), 1], &[batch, 1]],
+            (Role::GroupSizes, _) => [&[1], &[batch], &[1]],
+            (Role::GroupOverrun, _) if grouped => [&[1], &[1], &[1]],
+            (Role::Input(_), Some(used)) => [&[m, 1], &[width(used.paired), 1], &[batch, 1]],
+            (Role::Output(_), Some(used)) => [&[m], &[width(used.paired)], &[stack]],
+            _ => return Err(Error::Unused(role)),
+        };
+        for ((what, allowed), found) in
+            ["rows", "columns", "matrices"].into_iter().zip(allowed).zip(layout.extents)
+        {
+            if !allowed.contains(&found) {
+                let mut choices: Vec<String> = allowed.iter().map(usize::to_string).collect();
+                choices.dedup();
+                return Err(Error::Extent { role, what, found, expected: choices.join(" or ") });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn math_of(problem: &Problem, [a, b, d]: [DType; 3]) -> Result<Math> {
+    use DType::*;
+    let [a, b] = [a, b].map(|dtype| if problem.tf32 && dtype == F32 { TF32 } else { dtype });
+    let is_fp8 = |dtype| matches!(dtype, E4M3 | E5M2);
+    let accumulator = match a {
+        F16 | BF16 | TF32 | F32 | E4M3 | E5M2 => F32,
+        F64 => F64,
+        I8 => I32,
+        _ => return Err(Error::Type { role: Role::A, found: a, expected: "a float type or i8".to_owned() }),
+    };
+    if a != b && !(is_fp8(a) && is_fp8(b)) {
+        let expected = if is_fp8(a) { "e4m3 or e5m2, as A is".to_owned() } else { format!("{a}, as A is") };
+        return Err(Error::Type { role: Role::B, found: b, expected });
+    }
+    // Only an f64 holds every i32.
+    let epilogue_type = if accumulator == F64 || matches!(d, F64 | I32) { F64 } else { F32 };
+    let promotes = is_fp8(a) && !problem.fast_accumulation;
+    Ok(Math { types: [a, b, accumulator], promotes, scaling: Default::default(), epilogue_type })
+}
+
+fn check_type(role: Role, dtype: DType, arch: Arch) -> Result {
+    let (allowed, expected) = match role {
+        Role::ScaleA | Role::ScaleB => (dtype == DType::F32, "f32"),
+        Role::GroupSizes | Role::GroupOverrun => (dtype == DType::I32, "i32"),
+        _ => (dtype.is_float() || matches!(dtype, DType::I8 | DType::I32), "a float type, i8 or i32"),
+    };
+    if !allowed {
+        return Err(Error::Type { role, found: dtype, expected: expected.to_owned() });
+    }
+    if matches!(dtype, DType::E4M3 | DType::E5M2) && arch < Arch::Sm89 {
+        return Err(Error::TypeNotOnTarget { role, dtype, arch });
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! Kernels from the builder, whose launches are checked against what they assume.
+
+use cute_ptx::{Kernel, Param, ParamKind, TmaBox};
+
+use crate::{
+    Arg, Device, Dim3, Function, LaunchConfig, LaunchError, Result, Stream, SwizzleWidth, TensorMapError,
+    TensorMapSpec,
+};
+
+/// A [`Kernel`] that a device has compiled.
+#[derive(Clone, Debug)]
+pub struct LoadedKernel {
+    function: Function,
+    params: Vec<Param>,
+    config: LaunchConfig,
+}
+
+impl Device {
+    /// Compiles a kernel, or finds it among those that this device has compiled before.
+    pub fn load(&self, kernel: &Kernel) -> Result<LoadedKernel> {
+        self.load_edited(kernel, kernel.ptx())
+    }
+
+    /// As [`load`](Self::load), with `ptx` in place of the kernel's own text.
+    pub fn load_edited(&self, kernel: &Kernel, ptx: &str) -> Result<LoadedKernel> {
+        let config = LaunchConfig::new(0, kernel.block()).shared_bytes(kernel.shared_bytes());
+        Ok(LoadedKernel {
+            function: self.module(ptx)?.function(kernel.name())?,
+            params: kernel.params().to_vec(),
+            config: kernel.cluster().map_or(config, |cluster| config.cluster(cluster)),
+        })
+    }
+}
+
+impl LoadedKernel {
+    /// The compiled code.
+    pub fn function(&self) -> &Function {
+        &self.function
+    }
+
+    /// The parameters, in order.
+    pub fn params(&self) -> &[Param] {
+        &self.params
+    }
+
+    /// A launch of `grid` blocks, with the block, cluster and shared memory that the kernel declared.
+    pub fn config(&self, grid: impl Into<Dim3>) -> LaunchConfig {
+        LaunchConfig { grid: grid.into(), ..self.config }
+    }
+
+    /// Queues `grid` blocks of the kernel.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Stream::launch`].
+    pub unsafe fn launch(&self, stream: &Stream, grid: impl Into<Dim3>, args: &[Arg<'_>]) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.launch_with(stream, &self.config(grid), args) }
+    }
+
+    /// Queues the kernel, once the arguments have the ranges, divisors and alignments that it assumes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Stream::launch`].
+    pub unsafe fn launch_with(&self, stream: &Stream, config: &LaunchConfig, args: &[Arg<'_>]) -> Result<()> {
+        for (index, (param, arg)) in self.params.iter().zip(args).enumerate() {
+            check_assumption(index, &param.kind, arg.as_bytes())
+                .map_err(|problem| self.function.refusal(problem))?;
+        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { stream.launch(&self.function, config, args) }
+    }
+}
+
+fn check_assumption(index: usize, kind: &ParamKind, bytes: &[u8]) -> Result<(), LaunchError> {
+    let (range, divisor) = match kind {
+        ParamKind::Int { range, divisor, .. } => (range.clone(), *divisor),
+        ParamKind::Pointer { alignment, .. } => (0..=i64::MAX, *alignment),
+        _ => return Ok(()),
+    };
+    let value = match bytes.len() {
+        4 => bytemuck::pod_read_unaligned::<i32>(bytes).into(),
+        8 => bytemuck::pod_read_unaligned::<i64>(bytes),
+        // The launch itself reports a wrong size.
+        _ => return Ok(()),
+    };
+    match (range.contains(&value), value % divisor == 0) {
+        (false, _) => Err(LaunchError::OutOfRange { index, value, min: *range.start(), max: *range.end() }),
+        (_, false) => Err(LaunchError::NotAMultiple { index, value, divisor }),
+        _ => Ok(()),
+    }
+}
+
+impl TensorMapSpec {
+    /// The map that moves `tma_box` in a tensor with these extents and strides, both in elements and by the
+    /// tensor's own axes. The box's first axis must have stride 1.
+    pub fn for_box(tma_box: &TmaBox, extents: &[u64], strides: &[u64]) -> Result<Self, TensorMapError> {
+        let (order, element) = (tma_box.order(), tma_box.dtype().bytes() as u64);
+        let rank = order.len();
+        if extents.len() != rank || strides.len() != rank {
+            let strides = strides.len().saturating_sub(1);
+            return Err(TensorMapError::Rank { extents: extents.len(), box_extents: rank, strides });
+        }
+        if strides[order[0]] != 1 && extents[order[0]] != 1 {
+            return Err(TensorMapError::NotContiguous { axis: order[0], stride: strides[order[0]] });
+        }
+        let (mut ordered, mut bytes, mut sides) = ([0; 5], [0; 5], [0; 5]);
+        for (mode, &axis) in order.iter().enumerate() {
+            (ordered[mode], sides[mode]) = (extents[axis], tma_box.extents()[axis] as u32);
+            // The stride of a lone row is never used, but must still be one that TMA accepts.
+            bytes[mode] = if extents[axis] == 1 { 16 } else { strides[axis].saturating_mul(element) };
+        }
+        let swizzle = SwizzleWidth::from_bytes(tma_box.swizzle().bytes() as u32).unwrap_or_default();
+        Self::new(tma_box.dtype(), &ordered[..rank], &bytes[1..rank], &sides[..rank], swizzle)
+    }
+}
