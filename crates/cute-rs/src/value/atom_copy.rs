@@ -1,9 +1,19 @@
 //! Copy atoms: which thread reads and which writes each element of one copy instruction.
 
 use super::{Error, Layout, Result};
+use crate::atom::copy::{OneThread, find_matrices};
 use crate::{CopyKind, DType};
 
-/// One copy instruction, on elements of one type.
+/// One copy instruction, on elements of one type, chosen at run time.
+///
+/// The types in [`atom`](crate::atom) define the instructions, and convert into this.
+///
+/// ```
+/// use cute_rs::{DType, atom::LdMatrix, element::F16, value::CopyAtom};
+///
+/// assert_eq!(CopyAtom::ldmatrix(DType::F16, 4, true)?, LdMatrix::<F16, 4, true>::default().into());
+/// # Ok::<(), cute_rs::value::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CopyAtom {
     kind: CopyKind,
@@ -13,6 +23,10 @@ pub struct CopyAtom {
 }
 
 impl CopyAtom {
+    pub(crate) fn from_parts(kind: CopyKind, dtype: DType, [src, dst]: [Layout; 2]) -> Self {
+        Self { kind, dtype, src, dst }
+    }
+
     /// A plain load or store of `elements` contiguous elements: 1, 2, 4, 8 or 16 bytes.
     pub fn vector(dtype: DType, elements: i64) -> Result<Self> {
         Self::one_thread(CopyKind::Vector, dtype, elements, &[1, 2, 4, 8, 16])
@@ -30,7 +44,8 @@ impl CopyAtom {
                 "{elements} {dtype} elements are {bytes} bytes, but this copy moves one of {widths:?}"
             )));
         }
-        let layout = Layout::col_major([1, elements])?;
+        let in_bits = OneThread::new((<_>::default(), 8 * bytes), <_>::default());
+        let layout = Layout::from(in_bits).upcast(dtype.bits() as i64)?;
         Ok(Self { kind, dtype, src: layout.clone(), dst: layout })
     }
 
@@ -84,22 +99,12 @@ impl CopyAtom {
 
 /// The layouts of the rows in shared memory and of the registers.
 fn matrix_layouts(dtype: DType, matrices: i64, transpose: bool) -> Result<[Layout; 2]> {
-    if !matches!(matrices, 1 | 2 | 4) {
+    let Some([rows, registers]) = find_matrices(matrices, transpose) else {
         return Err(Error::Atom(format!("ldmatrix and stmatrix move 1, 2 or 4 matrices, not {matrices}")));
-    }
+    };
     if dtype.bits() > 32 || transpose && dtype.bits() != 16 {
         let verb = if transpose { "transpose" } else { "move" };
         return Err(Error::Atom(format!("ldmatrix and stmatrix cannot {verb} {dtype} elements")));
     }
-    // In bits. Lanes past the last row supply no address of their own.
-    let rows = [Layout::new([8 * matrices, 4 / matrices], [128, 0])?, Layout::new(128, 1)?];
-    let registers = if transpose {
-        [Layout::new([4, 8], [256, 16])?, Layout::new([16, 2, matrices], [1, 128, 1024])?]
-    } else {
-        [Layout::new(32, 32)?, Layout::new([32, matrices], [1, 1024])?]
-    };
-    let in_elements = |modes: [Layout; 2]| {
-        Layout::from_modes(modes.map(|mode| mode.coalesce()))?.upcast(dtype.bits() as i64)
-    };
-    Ok([in_elements(rows)?, in_elements(registers)?])
+    Ok([rows.upcast(dtype.bits() as i64)?, registers.upcast(dtype.bits() as i64)?])
 }

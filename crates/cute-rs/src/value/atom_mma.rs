@@ -1,9 +1,24 @@
 //! MMA atoms: which thread holds which element of one multiply-accumulate instruction.
 
-use super::{Error, Layout, Mode, Result, Tuple};
+use super::{Error, Layout, Result};
+use crate::atom::Fma;
+use crate::atom::mma::find_mma_sync;
+use crate::atom::wgmma::{accumulators, find_family, in_shared};
+use crate::element::{F32, F64};
 use crate::{DType, MmaKind, Operand};
 
-/// One multiply-accumulate instruction.
+/// One multiply-accumulate instruction, chosen at run time.
+///
+/// The types in [`atom`](crate::atom) define the instructions, and convert into this.
+///
+/// ```
+/// use cute_rs::value::MmaAtom;
+/// use cute_rs::{DType, atom::Wgmma, element::{F16, F32}};
+///
+/// let chosen = MmaAtom::warpgroup(96, [DType::F16, DType::F16, DType::F32])?;
+/// assert_eq!(chosen, Wgmma::<96, F16, F16, F32>::default().into());
+/// # Ok::<(), cute_rs::value::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MmaAtom {
     kind: MmaKind,
@@ -13,69 +28,48 @@ pub struct MmaAtom {
 }
 
 impl MmaAtom {
+    pub(crate) fn from_parts(
+        kind: MmaKind,
+        shape: [i64; 3],
+        dtypes: [DType; 3],
+        layouts: [Layout; 3],
+    ) -> Self {
+        Self { kind, shape, dtypes, layouts }
+    }
+
     /// A fused multiply-add on `f32` or `f64`.
     pub fn fma(dtype: DType) -> Result<Self> {
-        if !matches!(dtype, DType::F32 | DType::F64) {
-            return Err(Error::Atom(format!("fma takes f32 or f64, not {dtype}")));
+        match dtype {
+            DType::F32 => Ok(Fma::<F32>::default().into()),
+            DType::F64 => Ok(Fma::<F64>::default().into()),
+            _ => Err(Error::Atom(format!("fma takes f32 or f64, not {dtype}"))),
         }
-        let single = Layout::col_major([1, 1])?;
-        Ok(Self {
-            kind: MmaKind::Fma,
-            shape: [1; 3],
-            dtypes: [dtype; 3],
-            layouts: [(); 3].map(|()| single.clone()),
-        })
     }
 
-    /// The `mma.sync` of this `[M, N, K]` shape, on `[A, B, C]` of these types.
+    /// The `mma.sync` of this `[M, N, K]` shape, on `[A, B, C]` of these types: see [`MmaSync`](crate::atom::MmaSync).
     pub fn warp(shape: [i64; 3], dtypes: [DType; 3]) -> Result<Self> {
-        use DType::*;
-        let exists = match dtypes {
-            [F16, F16, F16 | F32] | [BF16, BF16, F32] => matches!(shape, [16, 8, 8 | 16]),
-            [TF32, TF32, F32] => matches!(shape, [16, 8, 4 | 8]),
-            [F64, F64, F64] => matches!(shape, [8, 8, 4] | [16, 8, 4 | 8 | 16]),
-            [I8 | U8, I8 | U8, I32] => matches!(shape, [8, 8, 16] | [16, 8, 16 | 32]),
-            [E4M3 | E5M2, E4M3 | E5M2, F32] => shape == [16, 8, 32],
-            _ => false,
-        };
-        if !exists {
-            return Err(no_such("mma.sync", shape, dtypes));
-        }
-        let [m, n, k] = shape;
-        let run = run_in_register(dtypes[0]);
-        let layouts = [quads(m, k, run, 1)?, quads(n, k, run, 1)?, quads(m, n, 2, 1)?];
-        Ok(Self { kind: MmaKind::Warp, shape, dtypes, layouts })
+        find_mma_sync(shape, dtypes).ok_or_else(|| no_such("mma.sync", shape, dtypes))
     }
 
-    /// The `wgmma` with `n` columns that reads A and B from shared memory. M is 64 and K is 32 bytes.
+    /// The `wgmma` with `n` columns that reads A and B from shared memory: see [`Wgmma`](crate::atom::Wgmma).
     pub fn warpgroup(n: i64, dtypes: [DType; 3]) -> Result<Self> {
-        use DType::*;
-        let shape @ [m, n, k] = [64, n, 32 / dtypes[0].bytes() as i64];
-        let n_step = match dtypes {
-            [F16, F16, F16 | F32]
-            | [BF16, BF16, F32]
-            | [TF32, TF32, F32]
-            | [E4M3 | E5M2, E4M3 | E5M2, F16 | F32] => 8,
-            [I8 | U8, I8 | U8, I32] if n <= 24 => 8,
-            [I8 | U8, I8 | U8, I32] => 16,
-            _ => return Err(no_such("wgmma", shape, dtypes)),
-        };
-        if !(8..=256).contains(&n) || n % n_step != 0 {
-            return Err(no_such("wgmma", shape, dtypes));
-        }
-        // Every thread names the whole tile through one descriptor.
-        let whole = |rows| Layout::from_modes([Layout::new(128, 0)?, Layout::new([rows, k], [1, rows])?]);
-        let values = Layout::new([2, 2, n / 8], [m, 8, 8 * m])?;
-        let c = Layout::from_modes([quads(m, n, 2, 4)?.mode(0)?, values])?;
-        Ok(Self { kind: MmaKind::Warpgroup, shape, dtypes, layouts: [whole(m)?, whole(n)?, c] })
+        Self::wgmma(MmaKind::Warpgroup, n, dtypes)
     }
 
     /// As [`warpgroup`](Self::warpgroup), with A in registers.
     pub fn warpgroup_register_a(n: i64, dtypes: [DType; 3]) -> Result<Self> {
-        let mut atom = Self::warpgroup(n, dtypes)?;
-        atom.kind = MmaKind::WarpgroupRegisterA;
-        atom.layouts[0] = quads(atom.shape[0], atom.shape[2], run_in_register(dtypes[0]), 4)?;
-        Ok(atom)
+        Self::wgmma(MmaKind::WarpgroupRegisterA, n, dtypes)
+    }
+
+    /// The layouts of the types, with a run-time integer where those have a static one.
+    fn wgmma(kind: MmaKind, n: i64, dtypes: [DType; 3]) -> Result<Self> {
+        let family = find_family(dtypes).filter(|family| family.has_columns(n));
+        let family =
+            family.ok_or_else(|| no_such("wgmma", [64, n, 32 / dtypes[0].bytes() as i64], dtypes))?;
+        let shape @ [m, n, k] = [64, n, family.k];
+        let shared = |rows| in_shared(rows, k).into();
+        let a = if kind == MmaKind::Warpgroup { shared(m) } else { family.register_a };
+        Ok(Self { kind, shape, dtypes, layouts: [a, shared(n), accumulators(n / 8).into()] })
     }
 
     /// The instruction family.
@@ -111,21 +105,4 @@ impl MmaAtom {
 
 fn no_such(instruction: &str, [m, n, k]: [i64; 3], [a, b, c]: [DType; 3]) -> Error {
     Error::Atom(format!("there is no {instruction} of shape {m}x{n}x{k} that adds {a} * {b} to {c}"))
-}
-
-/// How many neighbours along K share a register.
-fn run_in_register(dtype: DType) -> i64 {
-    (4 / dtype.bytes() as i64).max(1)
-}
-
-/// The pattern behind every tensor-core fragment: the four lanes of a quad hold a `run` of columns each,
-/// eight quads hold eight rows, and `warps` warps share the rows evenly.
-fn quads(rows: i64, columns: i64, run: i64, warps: i64) -> Result<Layout> {
-    let modes = |modes: &[(i64, i64)]| {
-        let modes = modes.iter().filter(|&&(extent, _)| extent != 1);
-        Layout::from_leaves(modes.map(|&(extent, stride)| Mode::new(extent, stride)).collect()).0
-    };
-    let threads = modes(&[(4, run * rows), (8, 1), (warps, rows / warps)]);
-    let values = modes(&[(run, rows), (rows / warps / 8, 8), (columns / (4 * run), 4 * run * rows)]);
-    Layout(Tuple::Nest(vec![threads, values])).checked()
 }

@@ -97,6 +97,9 @@ pub enum Error {
     /// The hardware has no such instruction, or threads and values do not fit it.
     #[error("atom: {0}")]
     Atom(String),
+    /// A run-time integer in a type-level layout breaks a rule.
+    #[error(transparent)]
+    Typed(#[from] crate::typed::Error),
     /// Text that is not in CuTe's notation.
     #[error("column {column}: {message}")]
     #[non_exhaustive]

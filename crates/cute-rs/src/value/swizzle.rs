@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use super::leaf::{checked_add, checked_mul};
 use super::swizzle_range::range;
 use super::{Error, IntoCoord, Layout, Result, Tuple};
+use crate::atom::shared::{KMajor, MnMajor, RowSwizzle};
 use crate::{DType, Index, Major, SwizzleWidth};
 
 /// `Sw<B,M,S>`: XORs the `B` bits that start at bit `M + S` into the `B` bits that start at bit `M`.
@@ -198,7 +199,12 @@ impl SwizzleWidth {
 
     /// The swizzle, as it acts on byte addresses.
     pub fn on_bytes(self) -> Swizzle {
-        Swizzle { bits: self as u32, ..Swizzle::NONE }
+        match self {
+            Self::None => RowSwizzle::<16>::default().into(),
+            Self::B32 => RowSwizzle::<32>::default().into(),
+            Self::B64 => RowSwizzle::<64>::default().into(),
+            Self::B128 => RowSwizzle::<128>::default().into(),
+        }
     }
 
     /// The widest swizzle whose rows divide a run of `bytes`.
@@ -238,10 +244,10 @@ impl SharedLayout {
     pub fn atom(dtype: DType, major: Major, width: SwizzleWidth) -> Self {
         let row = width.bytes() / dtype.bytes() as i64;
         let layout = match major {
-            Major::MN => Layout::new([row, 8], [1, row]),
-            Major::K => Layout::new([8, row], [row, 1]),
+            Major::MN => MnMajor::new((row, <_>::default()), (<_>::default(), row)).into(),
+            Major::K => KMajor::new((<_>::default(), row), (row, <_>::default())).into(),
         };
-        Self { dtype, swizzle: width.on_bytes(), layout: layout.expect("an atom is small and flat") }
+        Self { dtype, swizzle: width.on_bytes(), layout }
     }
 
     /// Repeats this layout as [`Layout::tile_to_shape`] does.

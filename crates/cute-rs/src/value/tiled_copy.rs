@@ -96,7 +96,7 @@ impl TiledCopy {
         let (in_atom, atoms) = (by_atom.mode(0)?, by_atom.mode(1)?);
         let side = |atom_side: &Layout| {
             let in_atom = in_atom.composition(atom.ref_layout().right_inverse()?.composition(atom_side)?)?;
-            let zipped = |mode| Ok(Layout::nest([in_atom.mode(mode)?, atoms.mode(mode)?]));
+            let zipped = |mode| Result::<Layout>::Ok(Layout::nest([in_atom.mode(mode)?, atoms.mode(mode)?]));
             Layout::nest([zipped(0)?, zipped(1)?])
                 .coalesce_by(&Tuple::Nest(vec![Tuple::Leaf(()), Tuple::flat([(); 2])]))
         };
