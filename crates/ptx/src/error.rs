@@ -69,3 +69,9 @@ macro_rules! ensure {
 }
 
 pub(crate) use {ensure, invalid};
+
+impl From<cute_rs::typed::Error> for Error {
+    fn from(error: cute_rs::typed::Error) -> Self {
+        Self::Layout(error.into())
+    }
+}

@@ -25,7 +25,8 @@ pub struct TmaBox {
 impl TmaBox {
     /// The largest box that `tile` is made of, for a tensor with `rank` axes. The tile's modes are the
     /// tensor's first axes; along the others the box has extent 1.
-    pub fn of(tile: &SharedLayout, rank: usize) -> Result<Self> {
+    pub fn of(tile: impl Into<SharedLayout>, rank: usize) -> Result<Self> {
+        let tile = &tile.into();
         let (swizzle, shape) = (hardware_swizzle(tile.swizzle)?, tile.layout.extents());
         ensure!(
             (shape.len()..=MAX_AXES).contains(&rank),

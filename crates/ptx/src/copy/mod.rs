@@ -17,8 +17,13 @@ use crate::{Coords, Int, Pred, Registers, Result, Space, Tensor, Within, if_else
 /// The builder proves that each vector is contiguous and aligned. A `cp.async` has only started when this
 /// returns: see [`AsyncStages`](crate::AsyncStages).
 #[track_caller]
-pub fn copy<S: Space, D: Space>(tiled: &ThreadCopy<Int>, src: &Tensor<S>, dst: &Tensor<D>) -> Result {
+pub fn copy<S: Space, D: Space>(
+    tiled: impl Into<ThreadCopy<Int>>,
+    src: &Tensor<S>,
+    dst: &Tensor<D>,
+) -> Result {
     locate();
+    let tiled = &tiled.into();
     check_tiles(tiled, &src.layout().extents(), &dst.layout().extents())?;
     copy_atoms(tiled.tiled().atom(), &tiled.partition_src(src)?, &tiled.partition_dst(dst)?, None)
 }
@@ -28,12 +33,13 @@ pub fn copy<S: Space, D: Space>(tiled: &ThreadCopy<Int>, src: &Tensor<S>, dst: &
 /// Outside the tensor, loads give zeros and stores are skipped.
 #[track_caller]
 pub fn copy_within<S: Space, D: Space>(
-    tiled: &ThreadCopy<Int>,
+    tiled: impl Into<ThreadCopy<Int>>,
     src: &Tensor<S>,
     dst: &Tensor<D>,
     coords: &Coords,
 ) -> Result {
     locate();
+    let tiled = &tiled.into();
     check_tiles(tiled, &src.layout().extents(), &dst.layout().extents())?;
     check_tiles(tiled, &src.layout().extents(), &coords.layout().extents())?;
     let coords = tiled.partition_src(coords)?;

@@ -196,6 +196,9 @@ impl Leaf for Int {
     }
 }
 
+/// Lets a register stand in a type-level layout, as in `layout!((m,k):(lda,1))`.
+impl cute_rs::typed::Register for Int {}
+
 impl IntoCoord<Self> for Int {
     fn into_coord(self) -> Coord<Self> {
         Coord::at(self)

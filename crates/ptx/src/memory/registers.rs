@@ -41,7 +41,12 @@ impl Registers {
     /// It has the whole tile's shape, so it is tiled and partitioned as a tile in memory is. Modes after the
     /// first two hold further tiles.
     #[track_caller]
-    pub fn for_mma(mma: &TiledMma, operand: Operand, shape: impl Into<Tuple>) -> Result<Tensor<Self>> {
+    pub fn for_mma(
+        mma: impl Into<TiledMma>,
+        operand: Operand,
+        shape: impl Into<Tuple>,
+    ) -> Result<Tensor<Self>> {
+        let mma = &mma.into();
         Self::tensor(mma.atom().dtype(operand), mma.register_layout(operand, shape)?)
     }
 

@@ -16,12 +16,13 @@ use crate::{DType, Int, Registers, Result, Space, Tensor};
 /// fused multiply-adds. [`Registers::for_mma`] makes such tiles.
 #[track_caller]
 pub fn mma(
-    tiled: &ThreadMma<Int>,
+    tiled: impl Into<ThreadMma<Int>>,
     a: &Tensor<Registers>,
     b: &Tensor<Registers>,
     c: &Tensor<Registers>,
 ) -> Result {
     locate();
+    let tiled = &tiled.into();
     let atom = tiled.tiled().atom();
     let opcode = opcode(atom)?;
     let operand =

@@ -22,13 +22,14 @@ impl WgmmaA for Registers {}
 /// the batch finish, nothing else may touch `c` or write `a` or `b`.
 #[track_caller]
 pub fn wgmma<A: WgmmaA>(
-    tiled: &ThreadMma<Int>,
+    tiled: impl Into<ThreadMma<Int>>,
     a: &Tensor<A>,
     b: &Tensor<Shared>,
     c: &Tensor<Registers>,
     accumulate: Pred,
 ) -> Result {
     locate();
+    let tiled = &tiled.into();
     let atom = tiled.tiled().atom();
     let ([m, n, k], dtypes) =
         (atom.shape(), [Operand::A, Operand::B, Operand::C].map(|operand| atom.dtype(operand)));
