@@ -2,3 +2,4 @@
 
 mod report;
 mod shape_file;
+mod supervisor;

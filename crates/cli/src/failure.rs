@@ -4,6 +4,7 @@ use std::{
     error::Error,
     io::{self, Write},
     iter,
+    path::Path,
     process::ExitCode,
 };
 
@@ -21,11 +22,13 @@ pub(crate) enum Failure {
     OutputClosed,
 }
 
-/// An error is a failed check if it, or any of its sources, is a kernel's fault.
+/// An error is a failed check if it, or any of its sources, is a kernel's fault or a wrong result.
 impl<E: Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
         let causes = || iter::successors(Some::<&dyn Error>(&error), |&error| error.source());
-        if causes().filter_map(<dyn Error>::downcast_ref).any(cute_runtime::Error::is_kernel_fault) {
+        if causes().filter_map(<dyn Error>::downcast_ref).any(cute_runtime::Error::is_kernel_fault)
+            || causes().filter_map(<dyn Error>::downcast_ref).any(is_wrong_result)
+        {
             Self::Check(error.to_string())
         } else if causes().filter_map(<dyn Error>::downcast_ref).any(is_broken_pipe) {
             Self::OutputClosed
@@ -35,11 +38,20 @@ impl<E: Error + 'static> From<E> for Failure {
     }
 }
 
+fn is_wrong_result(error: &cute_bench::Error) -> bool {
+    matches!(error, cute_bench::Error::WrongResult(_))
+}
+
 fn is_broken_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
 }
 
 impl Failure {
+    /// For `map_err`: names the file that an error is about.
+    pub(crate) fn in_file<E: Error>(path: &Path) -> impl FnOnce(E) -> Self {
+        move |error| Self::Input(format!("{}: {error}", path.display()))
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         let (message, status) = match self {
             Self::Check(message) => (message, 1),

@@ -3,6 +3,7 @@
 mod commands;
 mod device;
 mod failure;
+mod problem;
 
 use std::process::ExitCode;
 

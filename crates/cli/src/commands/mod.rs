@@ -1,6 +1,9 @@
 //! The subcommands, one in each file.
 
+mod bench;
+mod gemm;
 mod layout;
+mod ptx;
 mod run;
 
 use clap::Subcommand;
@@ -10,14 +13,20 @@ use crate::failure::Failure;
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
     Layout(layout::Layout),
+    Gemm(gemm::Gemm),
+    Ptx(ptx::Ptx),
     Run(run::Run),
+    Bench(bench::Bench),
 }
 
 impl Command {
     pub(crate) fn run(self) -> Result<(), Failure> {
         match self {
             Self::Layout(command) => command.run(),
+            Self::Gemm(command) => command.run(),
+            Self::Ptx(command) => command.run(),
             Self::Run(command) => command.run(),
+            Self::Bench(command) => command.run(),
         }
     }
 }

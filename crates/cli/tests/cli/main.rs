@@ -1,4 +1,7 @@
 //! The `cute` command, run as a user runs it.
 
+mod bench;
+mod gemm;
 mod layout;
 mod run;
+mod shell;

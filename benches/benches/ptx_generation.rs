@@ -1,0 +1,22 @@
+//! The host's share of a first call: choosing the kernels, and generating their PTX.
+
+use std::hint::black_box;
+
+use criterion::Criterion;
+use cute_bench::{Formula, KernelChoice, Shape, Task};
+use cute_runtime::{Arch, DType, DeviceFacts};
+
+fn main() {
+    let mut criterion = Criterion::default().sample_size(20).configure_from_args();
+    let task = Task::new(&Shape::new(4096, 4096, 4096, DType::BF16), Formula::default()).unwrap();
+    for arch in [Arch::Sm80, Arch::Sm90a] {
+        let facts = DeviceFacts::typical(arch);
+        let plan = || black_box(&task).blueprint(&facts, &KernelChoice::default()).unwrap();
+        let blueprint = plan();
+        criterion.bench_function(&format!("planning/{arch}"), |bencher| bencher.iter(plan));
+        criterion.bench_function(&format!("ptx_generation/{arch}"), |bencher| {
+            bencher.iter(|| blueprint.ptx().unwrap())
+        });
+    }
+    criterion.final_summary();
+}

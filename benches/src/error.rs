@@ -1,0 +1,61 @@
+//! What can stop a measurement.
+
+use cute_runtime::DType;
+
+use crate::{CublasError, TensorError};
+
+/// The result of checking or timing.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a GEMM could not be checked or timed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The device refused or failed.
+    #[error("{0}")]
+    Runtime(#[from] cute_runtime::Error),
+    /// The GEMM was refused, or its kernel failed.
+    #[error("{0}")]
+    Gemm(#[from] cute_gemm::Error),
+    /// The baseline is missing or failed.
+    #[error(transparent)]
+    Cublas(#[from] CublasError),
+    /// The output differs from the reference.
+    #[error("wrong result: {0}")]
+    WrongResult(#[from] cute_sys::CheckError),
+    /// Timing was asked of the virtual GPU.
+    #[error("timing needs an NVIDIA GPU, but {}", .why.as_ref().map_or("the device is virtual".to_owned(), ToString::to_string))]
+    NeedsGpu {
+        /// Why no GPU was opened, unless the virtual GPU was asked for.
+        why: Option<cute_runtime::Error>,
+    },
+    /// No GEMM takes this type.
+    #[error("{0} is not a type of any GEMM; the types are f16 bf16 tf32 f32 f64 e4m3 e5m2 i8 i32")]
+    NotAGemmType(DType),
+    /// An operand's size overflows.
+    #[error("an operand of (batch, rows, columns) {extents:?} is larger than any memory")]
+    TooLarge {
+        /// Its extents.
+        extents: [usize; 3],
+    },
+    /// The host cannot hold the operands.
+    #[error("the operands take {bytes} bytes, which is more memory than the host has")]
+    HostMemory {
+        /// Their size together.
+        bytes: usize,
+    },
+    /// A file does not hold a GEMM's operands.
+    #[error(transparent)]
+    Tensor(#[from] TensorError),
+    /// A line of a list of kernel configurations is wrong.
+    #[error("line {line}: {cause}")]
+    KernelList {
+        /// The line, counted from 1.
+        line: usize,
+        /// What is wrong with it.
+        cause: Box<Error>,
+    },
+    /// The worker process could not start, for this reason.
+    #[error("{0}")]
+    Worker(String),
+}

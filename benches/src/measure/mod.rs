@@ -1,0 +1,10 @@
+//! Timing on a GPU.
+
+mod race;
+mod rig;
+pub(crate) mod timer;
+mod worker;
+
+pub use race::{Method, Race};
+pub use rig::Rig;
+pub use worker::{Supervisor, serve};

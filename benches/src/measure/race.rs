@@ -1,0 +1,247 @@
+//! One shape, with our kernels and cuBLAS's checked and ready to be timed against each other.
+
+use std::{collections::HashMap, fmt, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Rig,
+    timer::{Lap, Timer},
+};
+use crate::{
+    Entry, Error, Formula, Inputs, KernelChoice, Result, Roofline, Row, Shape, Task, Timing, cublas::Matmul,
+    ours::Kernel, task::Checker,
+};
+
+/// What is timed, and for how long.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Method {
+    /// How often each side is timed.
+    pub rounds: usize,
+    /// How long one side runs in a round, unless one pass over the operands takes longer.
+    pub lap: Duration,
+    /// The kernel that the ratio is about.
+    pub ours: KernelChoice,
+    /// Further configurations, timed in the same rounds.
+    pub forced: Vec<KernelChoice>,
+    /// Kernels that must not be run, each with the reason.
+    pub(crate) barred: HashMap<String, String>,
+}
+
+impl Default for Method {
+    fn default() -> Self {
+        let (ours, forced, barred) = Default::default();
+        Self { rounds: 15, lap: Duration::from_millis(10), ours, forced, barred }
+    }
+}
+
+struct Runner {
+    entry: Entry,
+    lap: Option<Lap>,
+    seconds: Vec<f64>,
+}
+
+impl Runner {
+    fn new(kernel: impl Into<String>) -> Self {
+        Self { entry: Entry { kernel: kernel.into(), ..Entry::default() }, lap: None, seconds: Vec::new() }
+    }
+
+    fn finish(self) -> Entry {
+        Entry { timing: Timing::of(&self.seconds), ..self.entry }
+    }
+}
+
+/// A shape's kernels, each checked and captured in a graph.
+pub struct Race<'a> {
+    rig: &'a Rig,
+    shape: Shape,
+    roofline: Option<Roofline>,
+    timer: Timer,
+    ours: Runner,
+    cublas: Runner,
+    /// The fastest of the heuristic's algorithms, unless that is its first.
+    cublas_best: Option<Runner>,
+    forced: Vec<Runner>,
+    rounds_run: usize,
+}
+
+/// What entering a runner needs besides the timer.
+struct Entrance<'a> {
+    rig: &'a Rig,
+    method: &'a Method,
+    inputs: &'a Inputs,
+    checker: Checker<'a>,
+    on_kernel: &'a dyn Fn(Option<&str>),
+}
+
+impl<'a> Race<'a> {
+    /// Prepares and checks every side. One that fails is left out, and its [`Entry`] says why.
+    ///
+    /// `on_kernel` hears of each of our kernels before its first run, and of `None` once it has finished.
+    pub fn new(
+        rig: &'a Rig,
+        shape: &Shape,
+        method: &Method,
+        on_kernel: &dyn Fn(Option<&str>),
+    ) -> Result<Self> {
+        let roofline = rig.roofline(shape.dtype);
+        let inputs = Inputs::random(&Task::new(shape, Formula::default())?, 0)?;
+        let mut timer = Timer::new(&rig.stream, &inputs)?;
+        let entrance = Entrance { rig, method, inputs: &inputs, checker: inputs.checker(), on_kernel };
+
+        let ours = entrance.enter_ours(&mut timer, &method.ours, true)?;
+        let forced = method
+            .forced
+            .iter()
+            .map(|choice| entrance.enter_ours(&mut timer, choice, false))
+            .collect::<Result<_>>()?;
+        let (cublas, cublas_best) = entrance.enter_cublas(&mut timer)?;
+        Ok(Self {
+            rig,
+            shape: shape.clone(),
+            roofline,
+            timer,
+            ours,
+            cublas,
+            cublas_best,
+            forced,
+            rounds_run: 0,
+        })
+    }
+
+    /// Times more rounds, and returns the sum over them of our time a call.
+    pub fn run(&mut self, rounds: usize) -> Result<Duration> {
+        let earlier = self.ours.seconds.len();
+        let runners = [&mut self.ours, &mut self.cublas]
+            .into_iter()
+            .chain(&mut self.cublas_best)
+            .chain(&mut self.forced);
+        let (laps, records): (Vec<&Lap>, Vec<&mut Vec<f64>>) =
+            runners.filter_map(|runner| Some((runner.lap.as_ref()?, &mut runner.seconds))).unzip();
+        let seconds = self.timer.race(&laps, self.rounds_run..self.rounds_run + rounds)?;
+        records.into_iter().zip(seconds).for_each(|(record, seconds)| record.extend(seconds));
+        self.rounds_run += rounds;
+        Ok(Duration::from_secs_f64(
+            self.ours.seconds[earlier..].iter().fold(0.0, |sum, seconds| sum + seconds),
+        ))
+    }
+
+    /// Whether our kernel passed its check.
+    pub fn has_ours(&self) -> bool {
+        self.ours.lap.is_some()
+    }
+
+    /// The medians of all the rounds.
+    pub fn finish(self) -> Row {
+        Row {
+            shape: self.shape,
+            roofline: self.roofline,
+            ours: self.ours.finish(),
+            cublas: self.cublas.finish(),
+            cublas_best: self.cublas_best.map(Runner::finish),
+            forced: self.forced.into_iter().map(Runner::finish).collect(),
+        }
+    }
+}
+
+impl fmt::Debug for Race<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Race").field("rig", self.rig).field("shape", &self.shape).finish_non_exhaustive()
+    }
+}
+
+impl Entrance<'_> {
+    fn enter_ours(&self, timer: &mut Timer, choice: &KernelChoice, time_host: bool) -> Result<Runner> {
+        let mut runner = Runner::new(choice.to_string());
+        let mut kernel = match Kernel::new(&self.rig.stream, self.inputs, choice) {
+            Ok(kernel) => kernel,
+            Err(error) => {
+                runner.entry.refused = true;
+                return self.settle(runner, Err(error));
+            }
+        };
+        runner.entry.kernel = kernel.describe();
+        if let Some(reason) = self.method.barred.get(&runner.entry.kernel) {
+            runner.entry.error = Some(reason.clone());
+            return Ok(runner);
+        }
+
+        (self.on_kernel)(Some(&runner.entry.kernel));
+        let outcome = timer.capture(&mut |operands| kernel.run(operands), self.method.lap).and_then(|lap| {
+            timer.verify(&lap, &self.checker)?;
+            runner.lap = Some(lap);
+            if time_host {
+                runner.entry.host_us = Some(1e6 * timer.host_seconds(&mut |operands| kernel.run(operands))?);
+            }
+            Ok(())
+        });
+        let runner = self.settle(runner, outcome)?;
+        (self.on_kernel)(None);
+        Ok(runner)
+    }
+
+    /// The heuristic's first algorithm, and the fastest of its others if that is faster still.
+    fn enter_cublas(&self, timer: &mut Timer) -> Result<(Runner, Option<Runner>)> {
+        let matmul = match self.rig.cublas.prepare(self.inputs.task().shape()) {
+            Ok(matmul) => matmul,
+            Err(error) => return Ok((self.settle(Runner::new("heuristic 1"), Err(error))?, None)),
+        };
+        let first = self.enter_algorithm(timer, &matmul, 0)?;
+        let best = match self.fastest_algorithm(timer, &matmul)? {
+            0 => None,
+            algorithm => Some(self.enter_algorithm(timer, &matmul, algorithm)?),
+        };
+        Ok((first, best))
+    }
+
+    /// cuBLAS is timed even if it fails the check, as it does where it adds partial sums in a 16-bit output.
+    fn enter_algorithm(&self, timer: &mut Timer, matmul: &Matmul<'_>, algorithm: usize) -> Result<Runner> {
+        let mut runner = Runner::new(format!("heuristic {}", algorithm + 1));
+        let outcome = capture_algorithm(timer, matmul, algorithm, self.method.lap).and_then(|lap| {
+            // SAFETY: the timer's operands are this shape's, and it waits for the work.
+            let host_seconds =
+                timer.host_seconds(&mut |operands| unsafe { matmul.run(algorithm, &operands) })?;
+            runner.entry.host_us = Some(1e6 * host_seconds);
+            timer.verify(runner.lap.insert(lap), &self.checker).map(drop)
+        });
+        self.settle(runner, outcome)
+    }
+
+    /// Picks by short trials. The winner is timed afresh, so that its luck here does not count.
+    fn fastest_algorithm(&self, timer: &mut Timer, matmul: &Matmul<'_>) -> Result<usize> {
+        let trial = |algorithm| {
+            Some((algorithm, capture_algorithm(timer, matmul, algorithm, self.method.lap / 5).ok()?))
+        };
+        let (algorithms, laps): (Vec<usize>, Vec<Lap>) =
+            (0..matmul.algorithm_count()).filter_map(trial).unzip();
+        let seconds = timer.race(&laps.iter().collect::<Vec<_>>(), 0..4)?;
+        let medians = seconds.iter().filter_map(|seconds| Timing::of(seconds)).map(|timing| timing.median_us);
+        Ok(algorithms
+            .into_iter()
+            .zip(medians)
+            .min_by(|x, y| x.1.total_cmp(&y.1))
+            .map_or(0, |(algorithm, _)| algorithm))
+    }
+
+    /// Records a runner's error, unless it has taken the GPU with it.
+    fn settle(&self, mut runner: Runner, outcome: Result<(), Error>) -> Result<Runner> {
+        match outcome {
+            Err(error) if !self.rig.is_usable() => return Err(error),
+            Err(error) => runner.entry.error = Some(error.to_string()),
+            Ok(()) => {}
+        }
+        Ok(runner)
+    }
+}
+
+fn capture_algorithm(
+    timer: &mut Timer,
+    matmul: &Matmul<'_>,
+    algorithm: usize,
+    duration: Duration,
+) -> Result<Lap> {
+    // SAFETY: the timer's operands are the prepared shape's. Only that timer replays the lap, and the race
+    // that owns it borrows the library.
+    timer.capture(&mut |operands| unsafe { matmul.run(algorithm, &operands) }, duration)
+}

@@ -1,0 +1,99 @@
+//! Times GEMMs as graphs of repeated calls on rotating operands.
+
+use std::time::{Duration, Instant};
+
+use cute_runtime::{Graph, Stream};
+use cute_sys::Report;
+
+use crate::{
+    Inputs, Result,
+    rotation::{DeviceOperands, Rotation},
+    task::Checker,
+};
+
+/// The operands rotate through this many times the L2 cache.
+const CACHE_MULTIPLE: u64 = 4;
+
+/// Something that queues one GEMM on the timer's stream.
+pub(crate) type Call<'a> = dyn FnMut(DeviceOperands<'_>) -> Result<()> + 'a;
+
+/// A graph of calls that visits every copy of the operands equally often.
+pub(crate) struct Lap {
+    graph: Graph,
+    calls: usize,
+}
+
+/// One shape's data, and the means to time any GEMM on it.
+pub(crate) struct Timer {
+    stream: Stream,
+    rotation: Rotation,
+}
+
+impl Timer {
+    pub(crate) fn new(stream: &Stream, inputs: &Inputs) -> Result<Self> {
+        let rotation = Rotation::new(stream, inputs, CACHE_MULTIPLE * stream.device().facts().l2_bytes)?;
+        Ok(Self { stream: stream.clone(), rotation })
+    }
+
+    /// Captures enough calls to last `duration`.
+    pub(crate) fn capture(&mut self, call: &mut Call<'_>, duration: Duration) -> Result<Lap> {
+        // A first call may load code, which a capture does not allow.
+        call(self.rotation.operands(0)?)?;
+        self.stream.synchronize()?;
+        let once = self.capture_passes(call, 1)?;
+        let seconds = self.race(&[&once], 0..1)?[0][0] * once.calls as f64;
+        match (duration.as_secs_f64() / seconds.max(1e-6)).round() as usize {
+            0 | 1 => Ok(once),
+            passes => self.capture_passes(call, passes),
+        }
+    }
+
+    fn capture_passes(&mut self, call: &mut Call<'_>, passes: usize) -> Result<Lap> {
+        let calls = passes * self.rotation.copies();
+        let graph =
+            self.stream.capture(|| (0..calls).try_for_each(|index| call(self.rotation.operands(index)?)))?;
+        Ok(Lap { graph, calls })
+    }
+
+    /// Checks what the very graph that is timed leaves in a poisoned output.
+    pub(crate) fn verify(&mut self, lap: &Lap, checker: &Checker<'_>) -> Result<Report> {
+        self.rotation.poison_outputs(&self.stream)?;
+        self.stream.replay(&lap.graph)?;
+        checker.verify(&self.rotation.download_last_output(&self.stream)?)
+    }
+
+    /// Replays each lap once a round, backwards in odd rounds, and returns each one's seconds a call by round.
+    pub(crate) fn race(&self, laps: &[&Lap], rounds: std::ops::Range<usize>) -> Result<Vec<Vec<f64>>> {
+        // Nothing waits until all is queued, so behind this warm-up the GPU never idles for the host.
+        laps.iter().try_for_each(|lap| self.stream.replay(&lap.graph))?;
+        let mut intervals = Vec::new();
+        for round in rounds {
+            for turn in 0..laps.len() {
+                let index = if round % 2 == 0 { turn } else { laps.len() - 1 - turn };
+                let start = self.stream.record()?;
+                self.stream.replay(&laps[index].graph)?;
+                intervals.push((index, start, self.stream.record()?));
+            }
+        }
+        let mut seconds = vec![Vec::new(); laps.len()];
+        for (index, start, end) in intervals {
+            seconds[index].push(end.elapsed_since(&start)?.as_secs_f64() / laps[index].calls as f64);
+        }
+        Ok(seconds)
+    }
+
+    /// The seconds that the host takes to queue a call outside a graph: the median of a few bursts, each too
+    /// short to fill the driver's queue.
+    pub(crate) fn host_seconds(&mut self, call: &mut Call<'_>) -> Result<f64> {
+        const BURST: usize = 16;
+        let mut bursts = [0.0; 3];
+        for seconds in &mut bursts {
+            let start = Instant::now();
+            (0..BURST).try_for_each(|index| call(self.rotation.operands(index)?))?;
+            *seconds = start.elapsed().as_secs_f64() / BURST as f64;
+            self.stream.synchronize()?;
+        }
+        bursts.sort_by(f64::total_cmp);
+        Ok(bursts[1])
+    }
+}

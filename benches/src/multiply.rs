@@ -1,0 +1,64 @@
+//! Runs one GEMM on any device, checks it and, on a GPU, times it.
+
+use std::fmt;
+
+use cute_runtime::{Device, files::TensorFile};
+
+use crate::{
+    Inputs, KernelChoice, Method, Result, Task, Timing, measure::timer::Timer, ours::Kernel,
+    rotation::Rotation,
+};
+
+/// A result that has passed its check.
+#[non_exhaustive]
+pub struct Product {
+    /// The configuration that ran.
+    pub kernel: String,
+    /// What was compared.
+    pub check: cute_sys::Report,
+    /// The time of one call; `None` on the virtual GPU, or if there is nothing to compute.
+    pub timing: Option<Timing>,
+    task: Task,
+    d: Vec<u8>,
+}
+
+impl Product {
+    /// Multiplies into a poisoned output, and compares that with the reference.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WrongResult`](crate::Error::WrongResult), and whatever the planner or the device refuses.
+    pub fn compute(device: &Device, inputs: &Inputs, choice: &KernelChoice) -> Result<Self> {
+        let (stream, task) = (device.new_stream()?, inputs.task());
+        let mut kernel = Kernel::new(&stream, inputs, choice)?;
+        let d = {
+            let mut operands = Rotation::new(&stream, inputs, 0)?;
+            operands.poison_outputs(&stream)?;
+            kernel.run(operands.operands(0)?)?;
+            operands.download_last_output(&stream)?
+        };
+        let check = inputs.checker().verify(&d)?;
+
+        let mut timing = None;
+        if !device.is_virtual() && task.shape().operations() > 0.0 {
+            let (mut timer, method) = (Timer::new(&stream, inputs)?, Method::default());
+            let lap = timer.capture(&mut |operands| kernel.run(operands), method.lap)?;
+            timing = Timing::of(&timer.race(&[&lap], 0..method.rounds)?.concat());
+        }
+        Ok(Self { kernel: kernel.describe(), check, timing, task: task.clone(), d })
+    }
+
+    /// A file that holds the result as `d`, row-major.
+    pub fn to_file(&self) -> TensorFile {
+        self.task.result_file(self.d.clone())
+    }
+}
+
+impl fmt::Debug for Product {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Product")
+            .field("kernel", &self.kernel)
+            .field("check", &self.check)
+            .finish_non_exhaustive()
+    }
+}
