@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     Agent, Clock, Proxy, Stamp, Time,
-    clock::{Times, is_same},
+    times::{Times, is_same},
 };
 use crate::program::{
     op::{Ordering, Scope},
@@ -225,7 +225,9 @@ impl Knowledge {
             agents.iter().for_each(|&agent| {
                 clock.known.raise(this.cluster, agent, view.clock.known.get(this.cluster, agent))
             });
-            view.fenced = Some(Rc::new(Fenced { clock, time, scope: Scope::Cluster }));
+            let scope =
+                view.fenced.as_ref().map_or(Scope::Cluster, |earlier| earlier.scope.max(Scope::Cluster));
+            view.fenced = Some(Rc::new(Fenced { clock, time, scope }));
         });
     }
 

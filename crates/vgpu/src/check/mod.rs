@@ -8,6 +8,7 @@
 mod clock;
 mod knowledge;
 mod shadow;
+mod times;
 
 pub(crate) use clock::{Agent, Clock, Proxy, Time};
 pub(crate) use knowledge::{AGENTS_PER_WARP, Knowledge, Observer, Publications};

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Agent, Observer, Proxy, Time, clock::Times};
+use super::{Agent, Observer, Proxy, Time, times::Times};
 use crate::program::{
     op::{Pc, Scope},
     registers::{Mask, first_lane, lanes},
@@ -19,6 +19,8 @@ const WIDEST_CELL_LOG2: u32 = 4;
 pub(crate) enum Class {
     #[default]
     Ordinary,
+    /// `ld.global.nc`, through a cache that no write reaches.
+    ReadOnly,
     /// `cp.async`, which is asynchronous but in the generic proxy.
     Copy,
     /// `st.async` and `red.async`, likewise.
@@ -92,6 +94,8 @@ pub(crate) enum ConflictKind {
     SameValue,
     /// Ordered after a write, but in another proxy and with no fence.
     Unfenced,
+    /// Ordered after a write, but through the read-only cache.
+    Stale,
     Unwritten,
 }
 
@@ -246,6 +250,7 @@ impl Shadow {
             return self.judge_unordered_write(cell, probe);
         }
         let proxy = match probe.stamp.class {
+            Class::ReadOnly if !self.is_shared => return Some(ConflictKind::Stale),
             Class::TensorMap => Proxy::AcquiredMaps,
             class if !class.is_async_proxy() || write.class.is_async_proxy() => return None,
             _ if self.is_shared => Proxy::AsyncShared,

@@ -35,7 +35,7 @@ pub(super) fn cache_hints(s: &mut Statement<'_, '_>) -> Result<()> {
         s.source(Type::B(64))?;
     }
     s.ignore(|name| name.starts_with("L1::") || name.starts_with("L2::"));
-    s.ignore(|name| matches!(name, "ca" | "cg" | "cs" | "lu" | "cv" | "wb" | "wt" | "nc" | "weak" | "mmio"));
+    s.ignore(|name| matches!(name, "ca" | "cg" | "cs" | "lu" | "cv" | "wb" | "wt" | "weak" | "mmio"));
     Ok(())
 }
 
@@ -58,12 +58,13 @@ fn transfer(s: &mut Statement<'_, '_>, is_load: bool) -> Result<Box<Transfer>> {
         let address = s.address(space)?;
         (s.vector(ty, count, false)?, address)
     };
+    let is_non_coherent = is_load && s.has("nc");
     cache_hints(s)?;
     let (element, registers) = match ty.bits() {
         128 => (Type::B(32), registers.iter().flat_map(|reg| (0..4).map(|word| reg.word(word))).collect()),
         _ => (ty, registers),
     };
-    Ok(Box::new(Transfer { address, element, registers, ordering }))
+    Ok(Box::new(Transfer { address, element, registers, ordering, is_non_coherent }))
 }
 
 pub(super) fn load(s: &mut Statement<'_, '_>) -> Result<Op> {

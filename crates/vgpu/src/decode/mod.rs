@@ -44,6 +44,8 @@ type Result<T, E = PtxError> = std::result::Result<T, E>;
 
 /// What all kernels of a module share.
 struct Context<'a> {
+    /// The device's.
+    target: Target,
     module: &'a Module<'a>,
     files: Arc<std::collections::BTreeMap<u32, String>>,
     functions: FxHashMap<&'a str, &'a Function<'a>>,
@@ -58,20 +60,20 @@ pub(crate) fn load(text: &str, target: Target, heap: &mut Heap) -> Result<Vec<Pr
         return Err(PtxErrorKind::WrongTarget.at(module.target.line, message).into());
     }
     let mut variables = Variables::default();
-    let programs = variables.allocate(&module, heap).and_then(|()| Ok(kernels(&module, &variables)?));
+    let programs = variables.allocate(&module, heap).and_then(|()| Ok(kernels(target, &module, &variables)?));
     if programs.is_err() {
         variables.free(heap);
     }
     programs
 }
 
-fn kernels<'a>(module: &'a Module<'a>, variables: &'a Variables<'a>) -> Result<Vec<Program>> {
+fn kernels<'a>(target: Target, module: &'a Module<'a>, variables: &'a Variables<'a>) -> Result<Vec<Program>> {
     let defined = || module.functions.iter().filter(|function| function.body.is_some());
     let mut functions = FxHashMap::default();
     if let Some(second) = defined().find(|function| functions.insert(function.name, *function).is_some()) {
         return Err(PtxErrorKind::Malformed.at(second.line, format!("`{}` is defined twice", second.name)));
     }
-    let context = Context { module, files: Arc::new(module.files.clone()), functions, variables };
+    let context = Context { target, module, files: Arc::new(module.files.clone()), functions, variables };
     let mut budget = limits::INSTRUCTIONS;
     defined()
         .filter(|function| function.is_kernel)

@@ -64,5 +64,6 @@ fn replace(s: &mut Statement<'_, '_>) -> Result<Op> {
         element: Type::B(bits),
         registers: s.vector(ty, 1, false)?,
         ordering: None,
+        is_non_coherent: false,
     })))
 }

@@ -185,7 +185,8 @@ fn transfer(s: &mut Statement<'_, '_>, extents: [usize; 3], is_load: bool) -> Re
             let places = array::from_fn(|lane| in_memory(fragment.position(lane, index * run + part)));
             ops.push(point_at(pointer, start.base, stride, places, ty.bytes().into()));
             let registers = smallvec![if parts == 1 { register } else { piece }];
-            let access = Box::new(Transfer { address, element, registers, ordering: None });
+            let access =
+                Box::new(Transfer { address, element, registers, ordering: None, is_non_coherent: false });
             let shift = part as u32 * ty.bits();
             match (is_load, parts) {
                 (true, 1) => ops.push(Op::Load(access)),

@@ -34,6 +34,7 @@ fn action(class: Class, is_write: bool, is_past: bool) -> String {
     let verb = [["reads", "read"], ["writes", "wrote"]][usize::from(is_write)][usize::from(is_past)];
     match class {
         Class::Ordinary => format!("{verb} it"),
+        Class::ReadOnly => format!("{verb} it with `ld.global.nc`"),
         Class::Copy => format!("{verb} it with `cp.async`"),
         Class::RemoteStore => format!("{verb} it with an asynchronous store"),
         Class::BulkLoad => format!("{verb} it with a bulk load"),
@@ -49,7 +50,9 @@ fn action(class: Class, is_write: bool, is_past: bool) -> String {
 /// What orders a later access after one of this class.
 pub(super) fn remedy(earlier: Class) -> &'static str {
     match earlier {
-        Class::Ordinary | Class::TensorMap => "put a barrier, or a release and an acquire, between them",
+        Class::Ordinary | Class::ReadOnly | Class::TensorMap => {
+            "put a barrier, or a release and an acquire, between them"
+        }
         Class::Copy => {
             "commit the copy and wait for its group; other threads also need a barrier after that wait"
         }
@@ -274,6 +277,11 @@ impl Step<'_, '_> {
                 ),
                 "execute `fence.proxy.async` after the write and before the asynchronous operation",
             ),
+            (ConflictKind::Stale, _) => (
+                FaultKind::Race,
+                "a non-coherent load may miss a write of the same launch".to_owned(),
+                "load it without `.nc`",
+            ),
             (ConflictKind::SameValue, _) => (
                 FaultKind::Race,
                 format!("two threads store the same value to one word of {space} memory"),
@@ -287,7 +295,7 @@ impl Step<'_, '_> {
             (_, class) => {
                 let earlier = if was_write { "write" } else { "read" };
                 let summary = match class {
-                    Class::Ordinary | Class::TensorMap => {
+                    Class::Ordinary | Class::ReadOnly | Class::TensorMap => {
                         format!("nothing orders a {later} of {space} memory after another thread's {earlier}")
                     }
                     _ => format!(

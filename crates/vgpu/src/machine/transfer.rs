@@ -12,7 +12,7 @@ use super::{
     traffic::Direction,
 };
 use crate::{
-    check::Agent,
+    check::{Agent, Class},
     program::{
         address::{Address, AddressSpace, RANK_SHIFT},
         op::{Atomic, MatrixTransfer, Ordering, Transfer},
@@ -141,8 +141,11 @@ impl Step<'_, '_> {
     }
 
     fn load_sized<const BYTES: usize>(&mut self, transfer: &Transfer, active: Mask) -> Result {
-        let Transfer { address, element, ref registers, ordering } = *transfer;
-        let (batch, mut data) = (self.batch(address, active, ordering), [[0; BYTES]; WARP_SIZE]);
+        let Transfer { address, element, ref registers, ordering, is_non_coherent } = *transfer;
+        let (mut batch, mut data) = (self.batch(address, active, ordering), [[0; BYTES]; WARP_SIZE]);
+        if is_non_coherent {
+            batch.actor.stamp.class = Class::ReadOnly;
+        }
         // Every warp starts by loading its parameters, the same in all lanes.
         if address.space == AddressSpace::Parameter && batch.addresses == [batch.addresses[0]; WARP_SIZE] {
             let place = self.locate(address.space, batch.addresses[0], BYTES, BYTES, first_lane(active))?;
@@ -172,7 +175,7 @@ impl Step<'_, '_> {
     }
 
     fn store_sized<const BYTES: usize>(&mut self, transfer: &Transfer, active: Mask) -> Result {
-        let Transfer { address, element, ref registers, ordering } = *transfer;
+        let Transfer { address, element, ref registers, ordering, .. } = *transfer;
         let batch = self.batch(address, active, ordering);
         let request = self.write_batch(&batch, &self.pack_all::<BYTES>(registers, element))?;
         self.count(&request, BYTES, Direction::Store);

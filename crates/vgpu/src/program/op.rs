@@ -103,6 +103,8 @@ pub(crate) struct Transfer {
     pub registers: Regs,
     /// `None` for a weak access.
     pub ordering: Option<Ordering>,
+    /// `.nc`
+    pub is_non_coherent: bool,
 }
 
 pub(crate) struct Atomic {

@@ -23,6 +23,7 @@ pub(crate) mod limits {
     /// Of all global and constant variables together.
     pub(crate) const VARIABLE_BYTES: u64 = 256 << 20;
     pub(crate) const CONSTANT_BYTES: u64 = 64 << 10;
+    /// Unless the target is architecture-specific.
     pub(crate) const STATIC_SHARED_BYTES: u64 = 48 << 10;
     pub(crate) const LOCAL_BYTES: u64 = 512 << 10;
     pub(crate) const PARAMETER_BYTES: u64 = 32764;

@@ -62,6 +62,14 @@ fn a_launch_past_a_limit_is_refused_with_the_numbers() {
 }
 
 #[test]
+fn only_an_architecture_specific_module_has_over_48_kib_of_static_shared_memory() {
+    let loads = |target| {
+        Device::new(strict()).load(&module(target, "", ".shared .b8 more[40000]; mov.u32 r0, more;")).is_ok()
+    };
+    assert!(loads(Target::Sm90a) && !loads(Target::Sm80));
+}
+
+#[test]
 fn arguments_must_match_the_parameters() {
     let rig = Rig::new(strict());
     let kernel = passed(rig.device.load(&module(Target::Sm90a, "", ""))).kernel("test").unwrap();

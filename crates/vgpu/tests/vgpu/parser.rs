@@ -1,6 +1,6 @@
 //! Ordinary text loads, however it is laid out; anything else gets an error with its line.
 
-use cute_vgpu::{Device, Error, PtxError, PtxErrorKind, Target};
+use cute_vgpu::{Checks, Device, Error, PtxError, PtxErrorKind, Target};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::{
@@ -61,7 +61,7 @@ fn an_error_has_its_kind_its_line_and_its_cause() {
         (&braces, TooLarge, "deeper than 64"),
         (&format!("mov.u32 r0, {parentheses}"), TooLarge, "deeper than 64"),
         (&format!("mov.u32 {operands}"), TooLarge, "too many operands"),
-        (".shared .b8 more[40000]; mov.u32 r0, more;", TooLarge, "56384 bytes of static shared memory"),
+        (".shared .b8 more[220000]; mov.u32 r0, more;", TooLarge, "236384 bytes of static shared memory"),
         (".local .b8 more[99999999999][99999999999]; mov.u32 r0, more;", TooLarge, "local memory"),
     ] {
         let error = refusal(&module(Target::Sm90a, "", body));
@@ -150,8 +150,46 @@ fn the_sampler_runs_as_it_stands() {
     passed(Rig::new(strict()).launch(SAMPLER, line(1, 128)));
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 6000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+#[test]
+fn no_pairing_of_instruction_and_types_panics() {
+    // `T` and `U` stand for types, and `X` and `Y` for registers of their widths.
+    const FORMS: &str = "add.sat.T X,X,X; addc.cc.T X,X,X; mul.wide.T Y,X,X; madc.hi.cc.T X,X,X,X; mad24.hi.sat.T X,X,X,X; div.T X,X,X; rem.T X,X,X;
+        abs.T X,X; neg.T X,X; min.relu.T X,X,X; sad.T X,X,X,X; dp2a.hi.T.U r0,X,Y,r0; cnot.T X,X; lop3.T X,r0,r0,r0,-1; shr.T X,X,r0; shl.T X,X,r0;
+        shf.l.clamp.T X,r0,r0,r0; clz.T r0,X; bfind.shiftamt.T r0,X; brev.T X,X; fns.T r0,r0,r0,r0; bfe.T X,X,r0,r0; bfi.T X,X,X,r0,r0;
+        bmsk.clamp.T X,r0,r0; szext.clamp.T X,r0,r0; fma.rm.sat.T X,X,X,X; div.rna.T X,X,X; sqrt.rp.T X,X; lg2.approx.T X,X; copysign.T X,X,X;
+        set.ltu.T.U X,Y,Y; setp.lt.T p0|p1,X,X; selp.T X,X,X,p0; slct.T.U X,X,X,Y; cvt.rni.sat.T.U X,Y; cvt.rn.satfinite.T.U X,Y,Y; cvt.T.U X,Y;
+        cvt.pack.sat.T.U r0,Y,Y; mov.T X,{Y,Y}; mov.T {Y,_,Y,Y},X; mov.T X,%clock; mov.T X,smem; mov.T X,1.5; mov.T _,X; ld.T Y,[in]; st.T [in],Y;
+        ld.v2.T {X,_},[in]; st.v8.T [in],{X,X,X,X,X,X,X,X}; atom.cas.T X,[in],X,X; red.min.v2.T [in],{X,X}; atom.dec.T X,[in],X; redux.sync.min.T r0,X,-1";
+    const TYPES: &str =
+        "pred b1 s4 b8 s8 u16 s16 b32 u32 s32 b64 u64 s64 b128 f16 f16x2 bf16 tf32 f32 f64 e4m3 e5m2x2";
+    let register = |ty: &str| match ty {
+        "pred" => "p0",
+        "b8" | "s8" | "e4m3" => "byte",
+        "u16" | "s16" | "f16" | "bf16" | "e5m2x2" => "h0",
+        "b64" | "u64" | "s64" | "f64" => "d0",
+        "b128" => "quad",
+        _ => "r0",
+    };
+    // The lanes hold the extremes of every width.
+    let setup = ".reg .b8 byte; .reg .b128 quad; shl.b64 d0, -1, t; shr.u32 r0, t, 6; sub.u64 d1, d0, 1; setp.eq.u32 p0, r0, 0;
+        selp.b64 d0, d0, d1, p0; cvt.u32.u64 r0, d0; cvt.u16.u64 h0, d0; cvt.u8.u64 byte, d0;";
+    let (rig, mut loaded) = (Rig::new(strict().checks(Checks::Off).host_threads(1)), 0);
+    for form in FORMS.split(';') {
+        for (t, u) in TYPES.split(' ').flat_map(|t| TYPES.split(' ').map(move |u| (t, u))) {
+            if form.contains(['U', 'Y']) || t == u {
+                let code =
+                    form.replace('T', t).replace('U', u).replace('X', register(t)).replace('Y', register(u));
+                loaded += usize::from(!matches!(
+                    rig.launch(&format!("{setup} {code};"), line(1, 128)),
+                    Err(Error::Ptx(_))
+                ));
+            }
+        }
+    }
+    assert!(loaded > 1000, "only {loaded} forms loaded");
+}
+
+proptest! { #![proptest_config(ProptestConfig { cases: 6000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn mutated_kernels_load_or_are_refused_and_never_panic(

@@ -110,6 +110,13 @@ fn a_buffer_can_be_updated_in_place() {
     assert_eq!(run(body, line(5, 20), 100), (5..105).collect::<Vec<_>>());
 }
 
+#[test]
+fn a_non_coherent_load_must_not_follow_a_write_of_its_launch() {
+    let (load, store) = ("ld.global.nc.u32 r0, [my_in];", "st.global.u32 [my_in], 1;");
+    assert_eq!(run(&format!("{load} {store} st.global.u32 [my_out], r0;"), line(1, 2), 2), [0, 1]);
+    assert!(fault(&format!("{store} {load}"), line(1, 2), Race).summary.contains("non-coherent"));
+}
+
 /// Block 1 passes a value to block 0, which starts first and has to wait.
 const MESSAGE: &str = "
     setp.eq.u32 p0, block, 0; @p0 bra receive;
