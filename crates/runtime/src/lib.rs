@@ -86,3 +86,7 @@ pub use tensor_map::{L2Promotion, SwizzleWidth, TensorMap, TensorMapError, Tenso
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/runtime.md")]
+struct Manual;

@@ -1,9 +1,12 @@
 //! The text of a launch file.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
+use serde_json::{error::Category, value::RawValue};
 
 use super::disk;
 use crate::{Dim3, LaunchConfig, SwizzleWidth};
@@ -182,8 +185,7 @@ impl LaunchFile {
 }
 
 fn argument(raw: &RawValue, line: usize) -> Result<Argument, SyntaxError> {
-    let keys = serde_json::from_str::<std::collections::HashMap<String, IgnoredAny>>(raw.get())
-        .map(|keys| keys.len());
+    let keys = serde_json::from_str::<HashMap<String, IgnoredAny>>(raw.get()).map(|keys| keys.len());
     if !matches!(keys, Ok(1)) {
         let message = r#"an argument is an object with one key, such as {"buffer": "a"} or {"u32": 5}"#;
         return Err(SyntaxError { line, message: message.to_owned() });
@@ -196,9 +198,23 @@ fn from_json<'a, T: Deserialize<'a>>(json: &'a str, first_line: usize) -> Result
     serde_json::from_str(json).map_err(|error| {
         let message = error.to_string();
         let position = format!(" at line {} column {}", error.line(), error.column());
-        let message = message.strip_suffix(&position).unwrap_or(&message).to_owned();
+        let message = message.strip_suffix(&position).unwrap_or(&message);
+        let context = excerpt(json, error.line(), error.column());
+        let message = match error.classify() {
+            _ if json.trim().is_empty() => "the file is empty".to_owned(),
+            Category::Syntax => format!("invalid JSON near `{context}`: {message}"),
+            Category::Eof => "the file ends before its JSON does".to_owned(),
+            _ if message.starts_with("missing field") => message.to_owned(),
+            _ => format!("{message}, near `{context}`"),
+        };
         SyntaxError { line: first_line + error.line().saturating_sub(1), message }
     })
+}
+
+/// The text around a place. A program often writes the whole file on one line.
+fn excerpt(json: &str, line: usize, column: usize) -> &str {
+    let line = json.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    line[line.floor_char_boundary(column.saturating_sub(24))..line.ceil_char_boundary(column + 12)].trim()
 }
 
 /// Where a value that borrows from `text` starts.
