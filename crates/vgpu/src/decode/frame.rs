@@ -92,6 +92,10 @@ impl<'a> Frame<'a> {
         })
     }
 
+    pub(super) fn is_temporary(&self, key: Key) -> bool {
+        self.last_uses.contains_key(&key)
+    }
+
     /// Takes out the temporaries that die at this instruction, so that their rows can be used again.
     pub(super) fn expire(&mut self, position: usize) -> Vec<Symbol> {
         let instruction = &self.body.instructions[position];

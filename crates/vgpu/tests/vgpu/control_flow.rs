@@ -16,6 +16,17 @@ fn a_warp_reconverges_after_a_loop_and_after_an_arm_placed_past_the_end() {
 }
 
 #[test]
+fn a_register_keeps_its_value_round_a_loop_past_earlier_temporaries() {
+    let body = "
+        mov.u32 r0, 0;
+        again: add.u32 r1, r0, 100; add.u64 d1, out, 4; st.global.u32 [d1], r1;
+        setp.eq.u32 p0, r0, 0; @p0 mov.u32 r2, 7; @p0 mov.u64 d2, out;
+        add.u32 r0, r0, 1; @p0 bra again;
+        st.global.u32 [d2], r2;";
+    assert_eq!(run(body, line(1, 1), 2), [7, 101]);
+}
+
+#[test]
 fn lanes_meet_at_shuffles_in_different_arms() {
     let body = "
         setp.lt.u32 p0, t, 16; @p0 bra low;

@@ -102,7 +102,7 @@ impl<'a> Builder<'a> {
     ) -> Result<Option<Symbol>> {
         if let Some(key) = frame.find(scope, name) {
             if !frame.placed.contains_key(&key) {
-                let symbol = self.place(frame.variable(key))?;
+                let symbol = self.place(frame.variable(key), frame.is_temporary(key))?;
                 frame.placed.insert(key, symbol);
             }
             return Ok(Some(frame.placed[&key]));
@@ -119,7 +119,7 @@ impl<'a> Builder<'a> {
         }
         let variables = self.context.variables;
         match variables.shared.get(name) {
-            Some(variable) => self.place(variable).map(Some),
+            Some(variable) => self.place(variable, false).map(Some),
             None => Ok(variables.address(name).map(|address| Symbol::Memory {
                 space: AddressSpace::Global,
                 address,
@@ -128,7 +128,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn place(&mut self, variable: &'a Variable<'a>) -> Result<Symbol> {
+    fn place(&mut self, variable: &'a Variable<'a>, is_temporary: bool) -> Result<Symbol> {
         let Variable { name, line, ty, .. } = *variable;
         match (variable.storage, variable.bytes) {
             (Storage::Register, _) if ty == Type::Pred => {
@@ -137,7 +137,8 @@ impl<'a> Builder<'a> {
             }
             (Storage::Register, _) => {
                 let rows = ty.bits().div_ceil(32);
-                let reused = self.free_rows.get_mut(&rows).and_then(Vec::pop);
+                // A loop runs the row's earlier owners again, so a register that outlives its block needs a row of its own.
+                let reused = self.free_rows.get_mut(&rows).filter(|_| is_temporary).and_then(Vec::pop);
                 Ok(Symbol::Register {
                     slot: reused.unwrap_or_else(|| self.new_rows(&[POISON; 4][..rows as usize])),
                     ty,
