@@ -8,7 +8,7 @@ use cute_runtime::{Arch, DType, files::TensorFile};
 
 use crate::failure::Failure;
 
-/// The virtual GPU multiplies this in about a second.
+/// The virtual GPU multiplies this within a second.
 const DEFAULT_EXTENT: usize = 256;
 
 #[derive(Debug, Args)]

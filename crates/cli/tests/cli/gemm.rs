@@ -50,6 +50,15 @@ fn random_matrices_are_checked_and_not_timed_on_the_virtual_gpu() {
 }
 
 #[test]
+fn the_defaults_pass_the_strict_checks() {
+    let printed = succeeds(Path::new("."), "gemm --strict");
+    assert!(
+        printed.contains("M=256 N=256 K=256; bf16 to bf16") && printed.contains("check:  passed"),
+        "{printed}"
+    );
+}
+
+#[test]
 fn a_printed_kernel_can_be_forced() {
     let kernel_line = |flags: &str| {
         let printed =
