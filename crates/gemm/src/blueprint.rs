@@ -7,13 +7,14 @@ use cute_rs::value::Major;
 use smallvec::SmallVec;
 
 use crate::kernels::{self, Format, GemmSpec, MAX_TILES, RepackSpec, runs_forward};
+use crate::mat_layout::FULL_ALIGNMENT;
 use crate::problem::insert;
 use crate::shape::Shape;
 use crate::{
     Arch, DType, DeviceFacts, Error, KernelConfig, Mainloop, MatLayout, Problem, Result, Role, planner,
 };
 
-/// Each part of the workspace, and each repacked row, starts at a multiple of this many bytes.
+/// Each part of the workspace, and each repacked row at least this long, starts at a multiple of this many bytes.
 pub(crate) const WORKSPACE_ALIGNMENT: usize = 128;
 
 /// Overrides the planner's choices.
@@ -167,7 +168,10 @@ fn repack(
     let mut source = turned(layout);
     source.extents[2] = if source.strides[2] == 0 { 1 } else { source.extents[2] };
     let [rows, columns, matrices] = source.extents;
-    let pitch = columns.next_multiple_of(WORKSPACE_ALIGNMENT / dtype.bytes());
+    // Padding short rows as far as long ones would make a tall, thin operand many times its size.
+    let row_alignment =
+        (columns * dtype.bytes()).next_power_of_two().clamp(FULL_ALIGNMENT, WORKSPACE_ALIGNMENT);
+    let pitch = columns.next_multiple_of(row_alignment / dtype.bytes());
     let spec = RepackSpec {
         arch,
         source: Format::of(Role::A, &source).unaligned(),
@@ -183,8 +187,8 @@ fn repack(
         MatLayout::strided(dtype, [rows, columns], [pitch as i64, 1]).batched(matrices, (rows * pitch) as i64)
     };
     insert(&mut shape.operands, role, turned(packed(columns)).normalized());
-    let offset =
-        std::mem::replace(workspace_bytes, *workspace_bytes + rows * pitch * matrices * dtype.bytes());
+    let offset = workspace_bytes.next_multiple_of(WORKSPACE_ALIGNMENT);
+    *workspace_bytes = offset + rows * pitch * matrices * dtype.bytes();
     Ok(Some(Repack { role, spec, source, destination: packed(pitch), offset, blocks }))
 }
 

@@ -83,7 +83,9 @@ impl Problem {
 
     /// Adds an operand, or replaces the one that has this role.
     pub fn with(mut self, role: Role, layout: MatLayout) -> Self {
-        insert(&mut self.operands, role, layout);
+        // These are accessed an element at a time, so a plan serves them at any address.
+        let is_of_groups = matches!(role, Role::GroupSizes | Role::GroupOverrun);
+        insert(&mut self.operands, role, if is_of_groups { layout.aligned_to(1) } else { layout });
         self
     }
 

@@ -48,9 +48,16 @@ impl Finisher<'_> {
         // Along a row of chunks first: those share their addresses' registers.
         (0..rows * columns).try_for_each(|index| {
             let position = (index / columns, index % columns);
-            let coords = self.owner.partition(Operand::C, &coords.local_tile(self.chunk, position)?)?;
+            let coords = self.own(&coords, position)?;
             body(&Chunk { finisher: self, work, position, coords })
         })
+    }
+
+    /// This thread's elements of the chunk at `position` in a tile.
+    fn own<E: Clone>(&self, tile: &Tensor<E>, position: (i64, i64)) -> Result<Tensor<E>> {
+        let own = self.owner.partition(Operand::C, &tile.local_tile(self.chunk, position)?)?; // (values, M, N)
+        // An atom of one value holds no pair of columns, so N must come before M.
+        Ok(own.with_layout(own.layout().select(&[0, 2, 1])?))
     }
 }
 
@@ -71,10 +78,7 @@ struct Chunk<'a> {
 impl Chunk<'_> {
     /// This thread's elements of a tile.
     fn own<E: Clone>(&self, tile: &Tensor<E>) -> Result<Tensor<E>> {
-        Ok(self
-            .finisher
-            .owner
-            .partition(Operand::C, &tile.local_tile(self.finisher.chunk, self.position)?)?)
+        self.finisher.own(tile, self.position)
     }
 
     /// This thread's elements of a whole tensor.
