@@ -12,6 +12,7 @@ mod launches;
 mod memory;
 mod parser;
 mod pipeline;
+mod programs;
 mod races;
 mod streams;
 mod support;
