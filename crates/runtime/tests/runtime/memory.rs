@@ -21,10 +21,8 @@ fn transfers_touch_only_their_range(device: &Device) -> Result<()> {
     assert_eq!(stream.download(&buffer)?, [0, 10, 20, 3, 4, 20, 3, 7]);
     assert_eq!(stream.download(buffer.slice(2..4)?.cast::<u32>()?)?, [3 << 16 | 20]);
     // SAFETY: the buffer outlives the download.
-    assert_eq!(
-        stream.download(unsafe { Slice::<u16>::from_raw_parts(device, buffer.address() + 14, 1) })?,
-        [7]
-    );
+    let last = unsafe { Slice::<u16>::from_raw_parts(device, buffer.address() + 14, 1) };
+    assert_eq!(stream.download(last)?, [7]);
     Ok(())
 }
 
