@@ -12,8 +12,8 @@ use crate::blueprint::WORKSPACE_ALIGNMENT;
 use crate::kernels::{self, Argument, Generated};
 use crate::problem::{INLINE_OPERANDS, find, insert};
 use crate::{
-    Arch, Blueprint, DType, Device, Error, Gemm, Mainloop, MatLayout, MatRef, Options, Problem, Result, Role,
-    Slice, SliceMut, Stream,
+    Arch, Blueprint, DType, Device, Error, Gemm, MatLayout, MatRef, Options, Problem, Result, Role, Slice,
+    SliceMut, Stream,
 };
 
 /// Enough for the most operands that a call holds without allocating, with four parameters each.
@@ -156,9 +156,7 @@ impl Plan {
             insert(&mut memory, repack.role, destination);
         }
 
-        // Blocks that each walk all the groups, or that fill a pipeline, stay for tile after tile.
-        let persistent = shape.grouped || spec.config.mainloop == Mainloop::Wgmma;
-        let clusters = if persistent { gemm.resident.min(*turns) } else { *turns };
+        let clusters = if spec.is_persistent() { gemm.resident.min(*turns) } else { *turns };
         let blocks = clusters * spec.config.cluster.into_iter().map(u32::from).product::<u32>();
         Values { plan: self, call: &call, layouts: &shape.operands, memory: &memory }
             .launch(stream, gemm, blocks)

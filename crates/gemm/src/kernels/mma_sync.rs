@@ -99,7 +99,12 @@ fn multiply(
         accumulator.promote(scales)?;
         if spec.math.promotes { accumulator.sums.fill(0) } else { Ok(()) }
     })?;
-    pipeline.drain();
+    // Zeros are still on their way to shared memory, which the next tile or the next block will use.
+    if spec.is_persistent() {
+        pipeline.drain()
+    } else {
+        cp_async_wait(0)
+    };
     Ok(())
 }
 

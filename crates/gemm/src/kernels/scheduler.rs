@@ -76,7 +76,7 @@ impl Work {
 }
 
 /// Runs `body` for each tile of this block. The blocks of a cluster take neighbouring tiles, and clusters
-/// take turns; with fewer clusters than that needs, the kernel is persistent.
+/// take turns. Unless the kernel is persistent, the grid must have a cluster for each turn.
 pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(Work) -> Result) -> Result {
     let order = TileOrder::new(spec, params);
     let within_limit = |count: Int| count.assume_within(0..=MAX_TILES);
@@ -86,11 +86,13 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
     let Some([sizes, overrun]) = &params.groups else {
         let rows = order.rows_of_clusters(params.m);
         let in_matrix = within_limit(rows * order.columns);
-        return for_step(first..within_limit(in_matrix * params.batch), step, |index| {
+        let turn = |index: Int| {
             let position = order.position(index % in_matrix, rows)?;
             let batch = (index / in_matrix).assume_within(0..=MAX_EXTENT);
             body(Work { shape: order.tile, position, batch, first_row: 0.into(), end_row: params.m })
-        });
+        };
+        let turns = first..within_limit(in_matrix * params.batch);
+        return if spec.is_persistent() { for_step(turns, step, turn) } else { turn(first) };
     };
 
     // Every block walks all the groups, and counts off the tiles of each.

@@ -8,7 +8,7 @@ use super::VECTOR_BYTES;
 use crate::overlap::overlaps_itself;
 use crate::problem::{INLINE_OPERANDS, find};
 use crate::shape::{Math, Shape};
-use crate::{Arch, DType, Epilogue, KernelConfig, MatLayout, Role};
+use crate::{Arch, DType, Epilogue, KernelConfig, Mainloop, MatLayout, Role};
 
 /// What a kernel knows about one stride.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -126,6 +126,11 @@ impl GemmSpec {
     /// The contiguous mode of A or B, which is repacked if it has none.
     pub(crate) fn major(&self, role: Role) -> Major {
         self.format(role).major().unwrap_or(Major::K)
+    }
+
+    /// Blocks that each walk all the groups, or that fill a pipeline, stay for tile after tile.
+    pub(crate) fn is_persistent(&self) -> bool {
+        self.grouped || self.config.mainloop == Mainloop::Wgmma
     }
 
     pub(crate) fn tile(&self) -> [i64; 3] {

@@ -121,7 +121,7 @@ impl StagedStore {
             let held = Registers::tensor(dtype, tiled.register_layout(Operand::C, self.chunk())?)?;
             owner.partition(Operand::C, &held)?.assign(values)?;
             let atom = CopyAtom::stmatrix(dtype, tiled.atom().values(Operand::C) / 2, major == Major::MN)?;
-            return copy(&TiledCopy::for_mma(atom, tiled, Operand::C)?.thread(owner.index()), &held, buffer);
+            return copy(TiledCopy::for_mma(atom, tiled, Operand::C)?.thread(owner.index()), &held, buffer);
         }
         let own = owner
             .partition(Operand::C, &if width == 2 { each_column_twice(buffer)? } else { buffer.clone() })?;
