@@ -1,0 +1,96 @@
+//! A forced kernel configuration either computes the right result or is refused with its reason.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cute_gemm::DType::{BF16, E4M3, F32, F64, I8, TF32};
+use cute_gemm::{Arch, Error, KernelConfig, Role};
+use cute_runtime::testing::strict;
+use fastrand::Rng;
+
+use crate::support::{Case, Fusion, Operand, test_each};
+
+#[test]
+fn malformed_text_is_refused() {
+    let texts = [
+        ("", "it must start with `mma` or `wgmma`"),
+        ("mma stages=3 warps=2x2", "`tile` is missing"),
+        ("mma tile=64x64", "`tile` must be 3 positive numbers joined by `x`, not `64x64`"),
+        ("wgmma stages=0", "`stages` must be a positive number, not `0`"),
+        ("wgmma band=65536", "`band` must be a positive number, not `65536`"),
+        ("mma swizzle=48", "`swizzle` must be 16, 32, 64 or 128"),
+        ("mma tiles=1", "`tiles` is none of tile, stages, warps, cluster, swizzle and band"),
+    ];
+    for (text, reason) in texts {
+        let error = text.parse::<KernelConfig>().unwrap_err();
+        assert_eq!(error.to_string(), format!("bad kernel configuration `{text}`: {reason}"));
+    }
+}
+
+#[test]
+fn a_configuration_that_does_not_suit_is_refused() {
+    let configs = [
+        (F64, "wgmma tile=64x64x16 stages=3 warps=4x1", "there is no wgmma for f64 on sm_90a"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=2x2", "its warps must be 4x1 or 8x1"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=8x1", "a multiple of 64 for each warpgroup"),
+        (BF16, "wgmma tile=64x64x64 stages=1 warps=4x1", "at least 2 stages"),
+        (BF16, "wgmma tile=256x256x64 stages=2 warps=8x1", "256 registers of sums"),
+        (E4M3, "wgmma tile=64x64x64 stages=3 warps=4x1", "promoted every 128 products"),
+        (BF16, "mma tile=64x64x64 stages=3 warps=2x2 cluster=2x1", "has no clusters"),
+        (BF16, "mma tile=64x64x16 stages=3 warps=2x2", "K must be a multiple of 32"),
+        (BF16, "mma tile=64x64x64 stages=1 warps=2x2", "at least 2 stages"),
+        (BF16, "mma tile=64x64x1024 stages=3 warps=2x2", "from 1 to 512"),
+    ];
+    let device = strict(Arch::Sm90a);
+    for (dtype, config, reason) in configs {
+        let message = Case::new(dtype, F32, [64; 3]).kernel(config).plan(&device).unwrap_err().to_string();
+        assert!(message.contains(reason), "{config}: {message}");
+    }
+}
+
+/// A configuration near one that works, on a problem with some of everything.
+fn odd_case(seed: u64) -> Case {
+    let mut rng = Rng::with_seed(seed);
+    let dtype = [BF16, BF16, BF16, TF32, F32, F64, I8, E4M3][rng.usize(..8)];
+    let is_wgmma = !matches!(dtype, F32 | F64) && rng.bool();
+    let depth = 128 / dtype.bytes();
+    // The tile, the stages, the warps, the cluster and the band.
+    let mut numbers =
+        if is_wgmma { [64, 64, depth, 3, 4, 1, 1, 2, 2] } else { [64, 64, depth, 3, 2, 2, 1, 1, 2] };
+    for _ in 0..rng.usize(1..=2) {
+        let at = rng.usize(..9);
+        let choices: &[usize] = if at < 3 {
+            &[1, 4, 8, 16, 24, 32, 40, 48, 72, 96, 192, 264, 512]
+        } else {
+            &[1, 2, 3, 4, 5, 8, 16, 33]
+        };
+        numbers[at] = choices[rng.usize(..choices.len())];
+    }
+    let ([m, n, k, stages, down, across, rows, columns, band], swizzle) = (numbers, 16 << rng.u8(..4));
+    let mainloop = if is_wgmma { "wgmma" } else { "mma" };
+    let config = format!(
+        "{mainloop} tile={m}x{n}x{k} stages={stages} warps={down}x{across} cluster={rows}x{columns} swizzle={swizzle} band={band}"
+    );
+    let fusion = [Fusion::None, Fusion::Pairs][rng.usize(..2)];
+    let mut case = Case { seed, ..Case::new(dtype, BF16, [136, 80, 140]) }.fused(fusion);
+    for role in [Role::A, Role::B, Role::D].into_iter().filter(|_| rng.bool()) {
+        let (layout, [rows, columns, _]) =
+            (case.operands[&role].layout, case.operands[&role].layout.extents());
+        let turned = if role == Role::B { Operand::row_major } else { Operand::col_major };
+        case = case.with(role, turned(layout.dtype(), [rows, columns]));
+    }
+    case.kernel(&config)
+}
+
+#[test]
+fn odd_configurations_work_or_are_refused() {
+    let (count, accepted) = (120, AtomicUsize::new(0));
+    test_each((0..count as u64).map(odd_case), |case| {
+        let device = strict(Arch::Sm90a);
+        match case.plan(&device) {
+            Err(Error::Config { .. } | Error::Generate(_)) => Ok(()),
+            _ => case.check(&device).map(|_| _ = accepted.fetch_add(1, Ordering::Relaxed)),
+        }
+    });
+    let accepted = accepted.into_inner();
+    assert!(count / 5 < accepted && accepted < count * 4 / 5, "{accepted} of {count} were accepted");
+}

@@ -1,0 +1,13 @@
+//! The GEMM library against the C reference, on the strict virtual GPU and on hardware.
+
+mod allocations;
+mod bad_input;
+mod configs;
+mod hard_inputs;
+mod large_operands;
+mod mainloops;
+mod mutation;
+mod plans;
+mod property;
+mod ptxas;
+mod support;

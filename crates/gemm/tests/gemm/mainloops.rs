@@ -1,0 +1,110 @@
+//! Both mainloops are exact on small integers, whatever their configuration.
+
+use cute_gemm::DType::{BF16, F16, F32};
+use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, Options, Role};
+use cute_runtime::test_on_devices;
+use cute_runtime::testing::strict_with;
+
+use crate::support::{Case, Operand, check_all, test_each};
+
+test_on_devices! {
+    with_sms(Arch::Sm80, 1) => mma_is_exact_on_ragged_shapes, mma_is_exact_in_each_configuration;
+    with_sms(Arch::Sm90a, 4) => wgmma_is_exact_on_ragged_shapes, wgmma_is_exact_in_each_configuration;
+    with_sms(Arch::Sm90a, 2) => persistent_blocks_take_three_tiles_or_more;
+}
+
+fn with_sms(arch: Arch, sms: u32) -> Device {
+    strict_with(arch, |options| options.sm_count(sms))
+}
+
+fn ragged_cases(arch: Arch) -> impl Iterator<Item = Case> {
+    let shapes =
+        [[1, 1, 1], [7, 9, 5], [64, 64, 64], [127, 129, 63], [129, 136, 72], [257, 65, 200], [3, 300, 257]];
+    let in_type = move |dtype| shapes.map(|shape| Case::new(dtype, dtype, shape).plus(-1.0).arch(arch));
+    [F16, BF16].into_iter().flat_map(in_type)
+}
+
+fn mma_is_exact_on_ragged_shapes(device: &Device) {
+    check_all(device, ragged_cases(Arch::Sm80));
+}
+
+fn wgmma_is_exact_on_ragged_shapes(device: &Device) {
+    check_all(device, ragged_cases(Arch::Sm90a));
+}
+
+/// Each configuration in both types, once with K-major inputs and once with everything transposed.
+fn configured_cases(arch: Arch, configs: &[&str]) -> Vec<Case> {
+    let [m, n, k] = [264, 280, 136];
+    let transposed = |dtype| {
+        let (a, b) = (Operand::col_major(dtype, [m, k]), Operand::row_major(dtype, [k, n]));
+        Case::of(Operand::col_major(dtype, [m, n]), a, b)
+    };
+    let mut cases = Vec::new();
+    for (config, [first, second]) in configs.iter().zip([[F16, BF16], [BF16, F16]].into_iter().cycle()) {
+        let pair = [Case::new(first, first, [m - 5, n, k - 3]), transposed(second)];
+        cases.extend(pair.map(|case| case.arch(arch).kernel(config)));
+    }
+    cases
+}
+
+fn mma_is_exact_in_each_configuration(device: &Device) {
+    let configs = [
+        "mma tile=128x256x64 stages=3 warps=2x4",
+        "mma tile=256x128x32 stages=4 warps=4x2 swizzle=64",
+        "mma tile=128x128x32 stages=5 warps=2x2 swizzle=32 band=1",
+        "mma tile=64x96x64 stages=2 warps=2x2 swizzle=16 band=3",
+        "mma tile=32x64x128 stages=3 warps=1x4",
+    ];
+    check_all(device, configured_cases(Arch::Sm80, &configs));
+}
+
+fn wgmma_is_exact_in_each_configuration(device: &Device) {
+    let configs = [
+        "wgmma tile=128x256x64 stages=4 warps=8x1 cluster=2x1",
+        "wgmma tile=256x128x64 stages=3 warps=8x1 cluster=1x2",
+        "wgmma tile=128x128x32 stages=6 warps=8x1 cluster=2x2 swizzle=64",
+        "wgmma tile=128x96x128 stages=2 warps=4x1 band=1",
+        "wgmma tile=64x64x64 stages=3 warps=4x1 cluster=4x1 swizzle=32",
+        "wgmma tile=64x40x16 stages=5 warps=4x1 swizzle=16 band=3",
+    ];
+    check_all(device, configured_cases(Arch::Sm90a, &configs));
+}
+
+fn persistent_blocks_take_three_tiles_or_more(device: &Device) {
+    // Each stage count leaves room for one block on an SM, and none divides the three tiles of K.
+    let m = 128 * 2 * device.facts().sm_count as usize - 9;
+    let case = Case::new(BF16, F32, [m, 136, 192]).plus(1.0);
+    let (half, rest) = (m as i32 / 2 + 1, m as i32 / 2);
+    let cases = [
+        case.clone().kernel("wgmma tile=128x128x64 stages=4 warps=8x1"),
+        case.clone().kernel("wgmma tile=128x128x64 stages=5 warps=8x1 cluster=2x1"),
+        case.clone().kernel("wgmma tile=128x64x64 stages=7 warps=4x1 cluster=1x2"),
+        case.clone().grouped(&[half, 0, rest]).kernel("wgmma tile=128x128x64 stages=4 warps=8x1"),
+        case.grouped(&[half, 0, rest]).kernel("mma tile=128x128x64 stages=4 warps=2x4"),
+    ];
+    check_all(device, cases);
+}
+
+#[test]
+fn the_kernels_for_large_shapes_have_no_bank_conflicts() {
+    let transpositions = [None, Some(Role::A), Some(Role::B), Some(Role::D)];
+    let cases =
+        [Arch::Sm80, Arch::Sm90a].into_iter().flat_map(|arch| transpositions.map(|role| (arch, role)));
+    test_each(cases, |&(arch, transposed)| {
+        let square = |side| {
+            let case = Case::new(BF16, BF16, [side; 3]);
+            transposed.iter().fold(case, |case, &role| {
+                let operand = case.operands[&role].transposed();
+                case.with(role, operand)
+            })
+        };
+        let large = Blueprint::new(&DeviceFacts::typical(arch), &square(4096).problem(), Options::default())?;
+        let device = with_sms(arch, 4);
+        square(256).kernel(&large.kernel().to_string()).check(&device)?;
+        let [report] = &device.take_reports()[..] else { panic!("nothing needs repacking") };
+        let counters = report.profile.total;
+        assert!(counters.tensor_core_instructions > 0 && counters.shared_store_requests > 0);
+        assert_eq!(counters.bank_conflicts(), 0, "{}", report.profile);
+        Ok(())
+    });
+}

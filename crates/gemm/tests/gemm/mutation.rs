@@ -1,0 +1,128 @@
+//! Deletes each barrier, wait, commit, arrival and fence of the mainloops in turn. The strict virtual GPU must
+//! report every such kernel, which shows both that it can and that the kernels synchronise no more than they must.
+
+use cute_gemm::DType::{BF16, E4M3, F32};
+use cute_gemm::{Arch, DType, Device, Error, Role};
+use cute_runtime::testing::strict_with;
+
+use crate::support::{Case, Operand, Outcome, Trial, test_each};
+
+/// A mutant may run clean under this many schedules before it counts as unreported.
+const SCHEDULES: u64 = 4;
+
+const SYNCHRONISING: [&str; 13] = [
+    "bar.",
+    "barrier.",
+    "fence.",
+    "mbarrier.arrive",
+    "mbarrier.try_wait",
+    "mbarrier.test_wait",
+    "cp.async.commit_group",
+    "cp.async.wait_",
+    "cp.async.bulk.commit_group",
+    "cp.async.bulk.wait_group",
+    "wgmma.fence",
+    "wgmma.commit_group",
+    "wgmma.wait_group",
+];
+
+fn synchronises(line: &str) -> bool {
+    let opcode = line.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or("");
+    opcode == "griddepcontrol.wait;" || SYNCHRONISING.iter().any(|prefix| opcode.starts_with(prefix))
+}
+
+/// `ptx` without its `index`-th synchronising instruction, and that instruction. A wait takes its loop with it.
+fn without(ptx: &str, index: usize) -> (String, String) {
+    let mut lines: Vec<&str> = ptx.lines().collect();
+    let at = (0..lines.len()).filter(|&at| synchronises(lines[at])).nth(index).expect("it was counted");
+    let (deleted, polls) =
+        (format!("line {}: {}", at + 1, lines[at].trim()), lines[at].contains("_wait.parity"));
+    assert!(!polls || lines[at + 1].contains(" bra "), "a wait is followed by its branch");
+    lines[at..=at + usize::from(polls)].fill("");
+    (lines.join("\n"), deleted)
+}
+
+/// `exempt` are the instructions that stay for a rule that the virtual GPU does not check.
+fn assert_deletions_are_reported(arch: Arch, sms: u32, case: &Case, exempt: &[&str]) -> Outcome {
+    let device = |seed| strict_with(arch, |options| options.sm_count(sms).seed(seed).step_limit(2_000_000));
+    let (mut count, intact) = (0, device(0));
+    case.check(&intact)?.mutated(&intact, |ptx| {
+        count = ptx.lines().filter(|line| synchronises(line)).count();
+        ptx.to_owned()
+    })?;
+    test_each(0..count, |&index| {
+        let mut deleted = String::new();
+        for seed in 0..SCHEDULES {
+            if is_reported(&device(seed), case, index, &mut deleted)? {
+                return Ok(());
+            }
+        }
+        let is_exempt = exempt.iter().any(|instruction| deleted.ends_with(instruction));
+        if is_exempt { Ok(()) } else { Err(format!("nothing is reported without {deleted}").into()) }
+    });
+    Ok(())
+}
+
+fn is_reported(device: &Device, case: &Case, index: usize, deleted: &mut String) -> Outcome<bool> {
+    let mutant = case.plan(device)?.mutated(device, |ptx| {
+        let mutant;
+        (mutant, *deleted) = without(ptx, index);
+        mutant
+    })?;
+    match Trial::new(device, case)?.run(&mutant) {
+        Ok(()) => Ok(false),
+        Err(Error::Runtime(error)) if error.is_kernel_fault() => Ok(true),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Several tiles of several stages each, whose B is repacked, so that the kernel must wait for the one before.
+fn after_a_repack(input: DType, [m, n]: [usize; 2]) -> Case {
+    // Six tiles of K in three stages end by reading one stage and filling another that the next tile starts with.
+    let k = 6 * 128 / input.bytes();
+    Case::new(input, BF16, [m, n, k]).with(Role::B, Operand::col_major(input, [k, n]).starting_at(1))
+}
+
+fn with_block_scales(case: Case) -> Case {
+    let [m, _, k] = case.extents();
+    case.with(Role::ScaleA, Operand::row_major(F32, [m, k / 128]))
+}
+
+#[test]
+fn mma() -> Outcome {
+    let case = after_a_repack(BF16, [32, 32]).kernel("mma tile=32x32x64 stages=3 warps=2x2");
+    // Shared memory is owned by an executing block (PTX ISA 5.1.7), and only a wait says that a copy into it is
+    // complete. So the last wait stays, although no thread of this block would notice.
+    assert_deletions_are_reported(Arch::Sm80, 1, &case, &["cp.async.wait_group 0;"])
+}
+
+#[test]
+fn persistent_mma_with_promoted_fp8() -> Outcome {
+    // An SM holds at most 32 blocks, so one takes a second tile.
+    let case = with_block_scales(after_a_repack(E4M3, [33 * 32, 16])).grouped(&[32, 32 * 32]);
+    assert_deletions_are_reported(Arch::Sm90a, 1, &case.kernel("mma tile=32x16x128 stages=3 warps=2x1"), &[])
+}
+
+#[test]
+fn wgmma() -> Outcome {
+    let case = after_a_repack(BF16, [3 * 128, 128]).kernel("wgmma tile=128x128x64 stages=3 warps=8x1");
+    assert_deletions_are_reported(Arch::Sm90a, 1, &case, &[])
+}
+
+#[test]
+fn wgmma_in_clusters() -> Outcome {
+    let case =
+        after_a_repack(BF16, [6 * 128, 32]).kernel("wgmma tile=128x32x64 stages=3 warps=8x1 cluster=2x1");
+    assert_deletions_are_reported(Arch::Sm90a, 2, &case, &[])
+}
+
+#[test]
+fn wgmma_with_promoted_fp8() -> Outcome {
+    let case = with_block_scales(after_a_repack(E4M3, [3 * 128, 32]));
+    assert_deletions_are_reported(
+        Arch::Sm90a,
+        1,
+        &case.kernel("wgmma tile=128x32x128 stages=3 warps=8x1"),
+        &[],
+    )
+}

@@ -1,0 +1,147 @@
+//! What a plan promises beyond right results: the same bits, sharing, no allocation, graphs and reuse.
+
+use std::collections::HashSet;
+use std::thread;
+
+use cute_gemm::DType::{BF16, E4M3, F32};
+use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, Options, Role};
+use cute_runtime::test_on_devices;
+use cute_runtime::testing::{strict, strict_with};
+
+use crate::support::{Case, Data, Fusion, Operand, Outcome, Trial};
+
+test_on_devices! {
+    strict(Arch::Sm90a) => runs_give_the_same_bits, eight_threads_share_a_plan, a_graph_replays_a_call;
+    strict_with(Arch::Sm90a, |options| options.sm_count(1)) => many_calls_leave_device_memory_flat;
+}
+
+const FAMILIES: [Arch; 2] = [Arch::Sm80, Arch::Sm90a];
+
+/// Takes a workspace and two launches, and has an epilogue with tensors of its own.
+fn demanding_case(arch: Arch) -> Case {
+    let case = Case::new(BF16, F32, [70, 72, 100]).with(Role::A, Operand::strided(BF16, [70, 100], [101, 1]));
+    Case { data: Data::Normal, ..case.plus(0.5).fused(Fusion::BiasGelu).arch(arch) }
+}
+
+fn runs_give_the_same_bits(device: &Device) -> Outcome {
+    let fp8 = Case { data: Data::Normal, ..Case::new(E4M3, F32, [70, 72, 300]) };
+    for case in FAMILIES.map(demanding_case).into_iter().chain([fp8]) {
+        let mut results = HashSet::new();
+        for schedule in 0..3 {
+            let reshuffled = || strict_with(Arch::Sm90a, |options| options.seed(schedule));
+            let device = if device.is_virtual() { reshuffled() } else { device.clone() };
+            let mut trial = Trial::new(&device, &case)?;
+            trial.run(&case.plan(&device)?)?;
+            trial.verify()?;
+            results.insert(trial.download(Role::D)?);
+        }
+        assert_eq!(results.len(), 1, "{case:?}");
+    }
+    Ok(())
+}
+
+fn eight_threads_share_a_plan(device: &Device) -> Outcome {
+    let rounds = if device.is_virtual() { 1 } else { 50 };
+    for case in FAMILIES.map(demanding_case) {
+        let plan = case.plan(device)?;
+        let work = |seed| -> Outcome {
+            let mut trial = Trial::new(device, &Case { seed, ..case.clone() })?;
+            let (stream, mut workspace) = (trial.stream.clone(), device.alloc(plan.workspace_bytes())?);
+            for _ in 0..rounds {
+                trial.reset()?;
+                plan.run(&stream, trial.call()?, Some(workspace.as_slice_mut()))?;
+                trial.verify()?;
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let threads: Vec<_> = (0..8).map(|seed| scope.spawn(move || work(seed))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        })?;
+    }
+    Ok(())
+}
+
+fn a_graph_replays_a_call(device: &Device) -> Outcome {
+    for case in FAMILIES.map(demanding_case) {
+        let (plan, mut trial) = (case.plan(device)?, Trial::new(device, &case)?);
+        let (stream, mut workspace) = (trial.stream.clone(), device.alloc(plan.workspace_bytes())?);
+        let planned = stream.capture(|| plan.run(&stream, trial.call()?, Some(workspace.as_slice_mut())))?;
+        let unplanned = stream.capture(|| trial.call()?.run(&stream))?;
+        assert!(trial.download(Role::D)? == trial.initial[&Role::D], "capturing ran the call");
+        for graph in [&planned, &unplanned, &planned] {
+            trial.reset()?;
+            stream.replay(graph)?;
+            trial.verify()?;
+        }
+    }
+    Ok(())
+}
+
+fn many_calls_leave_device_memory_flat(device: &Device) -> Outcome {
+    let case = Case::new(BF16, F32, [8, 8, 8]).with(Role::A, Operand::strided(BF16, [8, 8], [9, 1]));
+    let mut trial = Trial::new(device, &case)?;
+    let stream = trial.stream.clone();
+    let mut free_after = |calls| -> Outcome<u64> {
+        (0..calls).try_for_each(|_| trial.call()?.run(&stream))?;
+        stream.synchronize()?;
+        Ok(device.memory_use()?.free_bytes)
+    };
+    // The virtual GPU counts each byte, so there a few calls show what takes thousands on hardware.
+    assert_eq!(free_after(1)?, free_after(if device.is_virtual() { 20 } else { 10_000 })?);
+    trial.verify()
+}
+
+#[test]
+fn a_sweep_of_m_needs_few_kernels() -> Outcome {
+    for arch in FAMILIES {
+        let blueprint = |m| {
+            let problem = Case::new(BF16, BF16, [m, 4096, 4096]).problem();
+            Blueprint::new(&DeviceFacts::typical(arch), &problem, Options::default())
+        };
+        let mut rows_of_kernel = std::collections::HashMap::<_, Vec<_>>::new();
+        for m in 2..=4096 {
+            rows_of_kernel.entry(blueprint(m)?.kernel()).or_default().push(m);
+        }
+        assert!(rows_of_kernel.len() <= 24, "{arch} has {} kernels", rows_of_kernel.len());
+        // The configuration is all that M decides.
+        let rows = rows_of_kernel.values().max_by_key(|rows| rows.len()).unwrap();
+        let [first, next, last] = [0, 1, rows.len() - 1].map(|at| blueprint(rows[at])?.ptx());
+        let first = first?;
+        assert!(first == next? && first == last?);
+    }
+    Ok(())
+}
+
+mod cudarc {
+    mod gpu {
+        use cute_gemm::runtime::cudarc::driver::CudaContext;
+        use cute_gemm::{Device, MatMut, MatRef, gemm};
+        use cute_runtime::testing::on_gpu;
+
+        use crate::support::Outcome;
+
+        #[test]
+        #[ignore = "needs an NVIDIA GPU"]
+        fn slices_and_streams_are_used_as_they_are() -> Outcome {
+            on_gpu(|_| {
+                let (context, [m, n, k]) = (CudaContext::new(0)?, [33, 65, 127]);
+                let theirs = context.new_stream()?;
+                let a = theirs
+                    .clone_htod(&(0..=m * k).map(|at: usize| at.div_ceil(k) as f32).collect::<Vec<_>>())?;
+                let (b, mut d) =
+                    (theirs.clone_htod(&vec![2.0_f32; k * n])?, theirs.alloc_zeros::<f32>(m * n)?);
+                {
+                    let (stream, a) =
+                        (Device::from_cudarc(&context)?.stream_from_cudarc(&theirs)?, a.slice(1..));
+                    let (a, b, mut d) = (stream.borrow(&a)?, stream.borrow(&b)?, stream.borrow_mut(&mut d)?);
+                    let (a, b) = (MatRef::row_major(&a, m, k)?, MatRef::col_major(&b, k, n)?);
+                    gemm(&stream, MatMut::row_major(&mut d, m, n)?, a, b)?;
+                }
+                let expected: Vec<f32> = (0..m * n).map(|at| (2 * k * (at / n + 1)) as f32).collect();
+                assert_eq!(theirs.clone_dtoh(&d)?, expected);
+                Ok(())
+            })
+        }
+    }
+}

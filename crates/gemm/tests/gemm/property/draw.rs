@@ -1,0 +1,208 @@
+//! Draws a valid GEMM: nothing that comes from here may be refused.
+
+use cute_gemm::DType::{self, BF16, E4M3, E5M2, F16, F32, F64, I8, I32};
+use cute_gemm::{Arch, MatLayout, Role};
+use fastrand::Rng;
+
+use crate::support::{Case, Data, Fusion, Operand};
+
+pub(super) fn case(seed: u64) -> (Arch, Case) {
+    let mut rng = Rng::with_seed(seed);
+    let arch = if rng.bool() { Arch::Sm90a } else { [Arch::Sm80, Arch::Sm86, Arch::Sm89][rng.usize(..3)] };
+    let is_tidy = rng.bool();
+    (arch, Case { seed, ..Draw { rng, arch, is_tidy }.case() }.arch(arch))
+}
+
+struct Draw {
+    rng: Rng,
+    arch: Arch,
+    /// Most operands are aligned, so that the fast paths get their share of the cases.
+    is_tidy: bool,
+}
+
+fn is_fp8(dtype: DType) -> bool {
+    matches!(dtype, E4M3 | E5M2)
+}
+
+impl Draw {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn one_in(&mut self, count: u32) -> bool {
+        self.rng.u32(..count) == 0
+    }
+
+    fn case(&mut self) -> Case {
+        let input = self.dtype(&[F16, BF16, F16, BF16, F32, F32, F64, I8, E4M3, E5M2, E4M3]);
+        let fusion = if self.one_in(3) { Fusion::None } else { self.pick(&Fusion::ALL) };
+        let matrices = self.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 5, 0]);
+        let is_grouped = self.one_in(5);
+        let largest = if matrices > 2 || matches!(input, F32 | F64) { 150 } else { 300 };
+        let [m, n, k] = [self.extent(largest), self.extent(largest), self.extent(400)];
+        let n = if fusion.pairs(Role::D) { n.next_multiple_of(2) } else { n };
+        let stack = if is_grouped { 1 } else { matrices };
+
+        let mut case = Case { fusion, ..Case::new(input, input, [m, n, k]) };
+        if is_grouped {
+            case = case.grouped(&self.group_sizes(m, matrices));
+        }
+        let other = if is_fp8(input) { self.pick(&[E4M3, E5M2]) } else { input };
+        case = case.with(Role::A, self.input(input, [m, k, stack]));
+        case = case.with(Role::B, self.input(other, [k, n, matrices]));
+        for (role, columns) in fusion.tensors(n) {
+            let operand = match role {
+                Role::Input(_) => self.addend(input, [m, columns, matrices]),
+                _ => self.output(input, [m, columns, stack]),
+            };
+            case = case.with(role, operand);
+        }
+        match self.rng.u8(..4) {
+            0 => case = case.with(Role::C, self.addend(input, [m, n, matrices])),
+            1 => case.in_place = !fusion.pairs(Role::D),
+            _ => {}
+        }
+        self.scales(&mut case, input, matrices);
+
+        case.alpha = self.pick(&[1.0, 1.0, 1.0, 1.0, 1.0, -2.0, -2.0, 0.5, 0.75, 0.0]);
+        case.beta = self.pick(&[1.0, 1.0, -0.5, 3.0, 0.0]);
+        case.tf32 = input == F32 && self.rng.bool();
+        case.fast_accumulation = is_fp8(input) && self.one_in(3);
+        case.data = self.pick(&[Data::SmallIntegers, Data::Normal]);
+        if self.one_in(3) { self.force_kernel(case, input) } else { case }
+    }
+
+    /// One of the types that the target has.
+    fn dtype(&mut self, choices: &[DType]) -> DType {
+        let has_fp8 = self.arch >= Arch::Sm89;
+        let choices: Vec<_> = choices.iter().copied().filter(|&dtype| has_fp8 || !is_fp8(dtype)).collect();
+        self.pick(&choices)
+    }
+
+    /// A type for C, D or a tensor of the epilogue.
+    fn result_type(&mut self, input: DType) -> DType {
+        match input {
+            _ if self.one_in(8) => self.dtype(&[F16, BF16, F32, F64, E4M3, E5M2, I8, I32]),
+            I8 => self.pick(&[I32, I32, I32, F32, F16, BF16, I8]),
+            E4M3 | E5M2 => self.pick(&[F32, F16, BF16, BF16, input]),
+            _ => self.pick(&[input, input, F32]),
+        }
+    }
+
+    fn extent(&mut self, largest: usize) -> usize {
+        match self.rng.u8(..30) {
+            0 => 0,
+            1..3 => 1,
+            3..6 => self.rng.usize(2..10),
+            6..10 => self.rng.usize(1..=largest / 64) * 64 + self.rng.usize(..3) - 1,
+            10..19 => self.rng.usize(1..=largest / 16) * 16,
+            _ => self.rng.usize(1..=largest),
+        }
+    }
+
+    /// Sizes that mostly fill the rows, and now and then leave some, overrun them or are negative.
+    fn group_sizes(&mut self, rows: usize, groups: usize) -> Vec<i32> {
+        let (mut left, mut sizes) = (rows as i32, Vec::new());
+        for group in 1..=groups {
+            let size = match self.rng.u8(..12) {
+                0 => self.pick(&[-1, i32::MIN, left + 1, i32::MAX]),
+                1 | 2 => 0,
+                3.. if group == groups => left,
+                _ => self.rng.i32(0..=left),
+            };
+            left -= size.clamp(0, left);
+            sizes.push(size);
+        }
+        sizes
+    }
+
+    /// A layout in which no two elements meet.
+    fn operand(&mut self, dtype: DType, extents: [usize; 3]) -> Operand {
+        let is_tidy = self.is_tidy != self.one_in(6) || self.one_in(3);
+        let vector = 16 / dtype.bytes();
+        let order = match self.rng.u8(..10) {
+            0 => self.pick(&[[1, 2, 0], [0, 2, 1]]),
+            1 if !is_tidy => [2, 1, 0],
+            _ => self.pick(&[[1, 0, 2], [0, 1, 2]]),
+        };
+        let (mut strides, mut stride) = ([0; 3], if !is_tidy && self.one_in(6) { 3 } else { 1 });
+        for mode in order {
+            let runs_backward = self.one_in(if is_tidy { 30 } else { 8 });
+            strides[mode] = if runs_backward { -(stride as i64) } else { stride as i64 };
+            stride *= extents[mode].max(1);
+            stride = match is_tidy {
+                true => stride.next_multiple_of(vector) + self.pick(&[0, 0, 1, 5]) * vector,
+                false => stride + self.pick(&[0, 0, 1, 2, 7]),
+            };
+        }
+        let layout = MatLayout::strided(dtype, [extents[0], extents[1]], [strides[0], strides[1]]);
+        let start = if is_tidy { self.rng.usize(..4) * vector } else { self.rng.usize(..20) };
+        Operand { layout: layout.batched(extents[2], strides[2]), offset: 0 }.starting_at(start)
+    }
+
+    fn output(&mut self, input: DType, extents: [usize; 3]) -> Operand {
+        let dtype = self.result_type(input);
+        let operand = self.operand(dtype, extents);
+        // Room for guard bytes in front.
+        Operand { offset: operand.offset + 256, ..operand }
+    }
+
+    /// An operand that may have one matrix for all, a stride of 0, or rows that overlap.
+    fn input(&mut self, dtype: DType, [rows, columns, matrices]: [usize; 3]) -> Operand {
+        let matrices = if self.one_in(4) { 1 } else { matrices };
+        let operand = self.operand(dtype, [rows, columns, matrices]);
+        if !self.one_in(8) {
+            return operand;
+        }
+        let mut strides = operand.layout.strides();
+        strides[self.rng.usize(..3)] = self.pick(&[0, 0, 0, 1, 16]);
+        let layout = MatLayout::strided(dtype, [rows, columns], [strides[0], strides[1]]);
+        Operand { layout: layout.batched(matrices, strides[2]), offset: 0 }.starting_at(0)
+    }
+
+    /// An input that may also be one row, one column or one number.
+    fn addend(&mut self, input: DType, [rows, columns, matrices]: [usize; 3]) -> Operand {
+        let dtype = self.result_type(input);
+        let [rows, columns] = [rows, columns].map(|extent| if self.one_in(3) { 1 } else { extent });
+        self.input(dtype, [rows, columns, matrices])
+    }
+
+    /// Scales for the whole tensor, each row or each block, mostly where 8-bit inputs need them.
+    fn scales(&mut self, case: &mut Case, input: DType, matrices: usize) {
+        let [m, n, k] = case.extents();
+        for (role, extent) in [(Role::ScaleA, m), (Role::ScaleB, n)] {
+            if !self.one_in(if input.bytes() == 1 { 2 } else { 12 }) {
+                continue;
+            }
+            let has_blocks = role == Role::ScaleB || case.group_sizes.is_none();
+            let across = self.pick(&[1, extent, if has_blocks { extent.div_ceil(128) } else { extent }]);
+            let along = if is_fp8(input) && self.rng.bool() { k.div_ceil(128) } else { 1 };
+            let scales = self.input(F32, [across, along, matrices]);
+            case.operands.insert(role, if role == Role::ScaleA { scales } else { scales.transposed() });
+        }
+    }
+
+    fn force_kernel(&mut self, case: Case, input: DType) -> Case {
+        let has_wgmma = self.arch == Arch::Sm90a && (case.tf32 || !matches!(input, F32 | F64));
+        // Promoted FP8 sums fix the tile's K.
+        let depth = if is_fp8(input) { 128 } else { self.pick(&[64, 128, 128]) } / input.bytes();
+        let (mainloop, [m, n], warps, cluster) = if has_wgmma && !self.one_in(4) {
+            let (rows, warps) = self.pick(&[(64, "4x1"), (128, "8x1"), (128, "4x1"), (256, "8x1")]);
+            let columns = self.pick(&[16, 32, 48, 64, 96]);
+            ("wgmma", [rows, columns], warps, self.pick(&["1x1", "1x1", "2x1", "1x2", "2x2"]))
+        } else {
+            let tiles = [
+                ([16, 16], "1x1"),
+                ([32, 64], "1x2"),
+                ([64, 32], "2x2"),
+                ([96, 64], "2x2"),
+                ([128, 64], "4x2"),
+            ];
+            let (tile, warps) = self.pick(&tiles);
+            ("mma", tile, warps, "1x1")
+        };
+        let (stages, swizzle, band) = (self.rng.u8(2..=4), self.pick(&[16, 32, 64, 128]), self.rng.u8(1..=4));
+        let tile = format!("tile={m}x{n}x{depth} warps={warps} cluster={cluster}");
+        case.kernel(&format!("{mainloop} {tile} stages={stages} swizzle={swizzle} band={band}"))
+    }
+}

@@ -1,0 +1,39 @@
+//! Random GEMMs, each drawn from a seed. `CUTE_SEEDS=100..200` picks other seeds than the usual ones.
+
+mod draw;
+
+use std::ops::Range;
+
+use cute_runtime::testing::strict_with;
+
+use crate::support::test_each;
+
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("CUTE_SEEDS") else { return usual };
+    let ends = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    ends.unwrap_or_else(|| panic!("CUTE_SEEDS is `{text}`, but must be a range such as 100..200"))
+}
+
+#[test]
+fn random_gemms_match_the_reference() {
+    test_each(seeds(0..100).map(draw::case), |(arch, case)| {
+        // Few SMs make the planner pick large tiles, and give a persistent block several.
+        let sms = [4, 4, 132][case.seed as usize % 3];
+        case.check(&strict_with(*arch, |options| options.sm_count(sms).seed(case.seed))).map(drop)
+    });
+}
+
+mod gpu {
+    use cute_runtime::testing::on_gpu;
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn random_gemms_match_the_reference() {
+        on_gpu(|device| {
+            let cases = (seeds(0..2000).map(draw::case)).filter(|(arch, _)| device.facts().runs(*arch));
+            test_each(cases, |(_, case)| case.check(device).map(drop));
+        });
+    }
+}

@@ -1,0 +1,102 @@
+//! The kernels that the planner picks assemble without a spill or a warning.
+
+use std::process::Command;
+
+use cute_gemm::DType::{BF16, E4M3, E5M2, F16, F32, F64, I8, I32, TF32};
+use cute_gemm::{Arch, Blueprint, DType, DeviceFacts, Role};
+
+use crate::support::{Case, Fusion, Operand, Outcome, test_each};
+
+const SIDE: usize = 4096;
+const FAMILIES: [Arch; 2] = [Arch::Sm89, Arch::Sm90a];
+
+fn assemble(&(arch, ref case): &(Arch, Case)) -> Outcome {
+    let blueprint = Blueprint::new(&DeviceFacts::typical(arch), &case.problem(), case.options)?;
+    let folder = tempfile::tempdir()?;
+    std::fs::write(folder.path().join("gemm.ptx"), blueprint.ptx()?)?;
+    let program = std::env::var_os("PTXAS").unwrap_or_else(|| "ptxas".into());
+    let mut command = Command::new(&program);
+    command.args(["--verbose", "--gpu-name", arch.name(), "--output-file"]);
+    command.args(["gemm.cubin", "gemm.ptx"].map(|name| folder.path().join(name)));
+    let output = command.output().map_err(|error| format!("cannot run {}: {error}", program.display()))?;
+
+    let log = String::from_utf8_lossy(&output.stderr);
+    let frames: Vec<&str> = log.lines().filter(|line| line.contains("spill stores")).map(str::trim).collect();
+    let uses_only_registers =
+        frames.iter().all(|&frame| frame == "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads");
+    let complains = log.contains("warning") || log.contains("(C75");
+    if output.status.success() && !frames.is_empty() && uses_only_registers && !complains {
+        return Ok(());
+    }
+    Err(format!("{blueprint}:\n{log}").into())
+}
+
+fn large(input: DType, output: DType) -> Case {
+    Case::new(input, output, [SIDE; 3])
+}
+
+fn assemble_in_both_families(cases: impl IntoIterator<Item = Case>) {
+    test_each(cases.into_iter().flat_map(|case| FAMILIES.map(|arch| (arch, case.clone()))), assemble);
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn every_type() {
+    let types =
+        [(F16, F16), (BF16, F32), (TF32, F32), (F32, F32), (F64, F64), (I8, I32), (E4M3, BF16), (E5M2, F32)];
+    let fast = Case { fast_accumulation: true, ..large(E4M3, F16) };
+    assemble_in_both_families(types.map(|(input, output)| large(input, output)).into_iter().chain([fast]));
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn every_target() {
+    test_each(Arch::ALL.iter().map(|&arch| (arch, large(BF16, BF16))), assemble);
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn every_layout() {
+    let transposed = |dtype, roles: &[Role]| {
+        let turn = |case: Case, &role| case.clone().with(role, case.operands[&role].transposed());
+        roles.iter().fold(large(dtype, dtype).plus(1.0), turn)
+    };
+    let odd = Operand::strided(BF16, [SIDE - 1; 2], [SIDE as i64 - 1, 1]);
+    assemble_in_both_families([
+        transposed(BF16, &[]),
+        transposed(BF16, &[Role::B]),
+        transposed(BF16, &[Role::A, Role::B, Role::C, Role::D]),
+        transposed(F32, &[Role::A, Role::B]),
+        Case::new(BF16, BF16, [SIDE - 1; 3]),
+        Case::of(odd, odd, odd),
+        Case::new(BF16, BF16, [16, SIDE, SIDE]),
+        large(BF16, BF16).batched(3),
+        large(BF16, BF16).grouped(&[0; 8]),
+    ]);
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn every_ready_made_epilogue() {
+    let in_bf16 = [Fusion::BiasRelu, Fusion::BiasGelu, Fusion::Silu, Fusion::Residual, Fusion::Swiglu];
+    let to_fp8 = large(BF16, E4M3).fused(Fusion::Scale);
+    assemble_in_both_families(
+        in_bf16.map(|fusion| large(BF16, BF16).fused(fusion)).into_iter().chain([to_fp8]),
+    );
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn every_granularity_of_scales() {
+    let (blocks, scales) = (SIDE / 128, |extents| Operand::row_major(F32, extents));
+    let scaled = |input, [a, b]: [_; 2]| {
+        large(input, BF16).with(Role::ScaleA, scales(a)).with(Role::ScaleB, scales(b))
+    };
+    assemble_in_both_families([
+        scaled(E4M3, [[1, 1], [1, 1]]),
+        scaled(E4M3, [[SIDE, 1], [1, SIDE]]),
+        scaled(E4M3, [[SIDE, blocks], [blocks, blocks]]),
+        scaled(E4M3, [[SIDE, blocks], [blocks, SIDE]]),
+        scaled(I8, [[SIDE, 1], [1, SIDE]]),
+    ]);
+}

@@ -1,0 +1,124 @@
+//! A case's memory, on the host and on a device.
+
+use std::collections::BTreeMap;
+
+use cute_gemm::{Buffer, Device, Epilogue, Gemm, MatMut, MatRef, Plan, Result, Role, Stream};
+use cute_sys::Scalar;
+
+use super::{Case, Data, Fusion, Operand};
+
+/// The poison after an output's last element. An input has none, so that reading on is out of bounds.
+const GUARD_BYTES: usize = 512;
+
+pub(crate) struct Trial {
+    pub(crate) case: Case,
+    pub(crate) stream: Stream,
+    /// What each buffer held at first. All but the elements that must be read is poison.
+    pub(crate) initial: BTreeMap<Role, Vec<u8>>,
+    pub(crate) buffers: BTreeMap<Role, Buffer<u8>>,
+    epilogue: Epilogue,
+}
+
+impl Trial {
+    pub(crate) fn new(device: &Device, case: &Case) -> Result<Self> {
+        let (mut initial, mut buffers) = (BTreeMap::new(), BTreeMap::new());
+        for (number, (&role, operand)) in (0..).zip(&case.operands) {
+            let bytes = initial_bytes(case, role, operand, case.seed * 16 + number);
+            let mut buffer = device.alloc_named(role, bytes.len())?;
+            device.new_stream()?.upload(&mut buffer, &bytes)?;
+            initial.insert(role, bytes);
+            buffers.insert(role, buffer);
+        }
+        let (stream, epilogue) = (device.new_stream()?, case.fusion.epilogue());
+        Ok(Self { case: case.clone(), stream, initial, buffers, epilogue })
+    }
+
+    /// The call, as a user writes it. Making it allocates nothing.
+    pub(crate) fn call(&mut self) -> Result<Gemm<'_>> {
+        let case = &self.case;
+        let read = |role, buffer| {
+            let Operand { layout, offset } = case.operands[&role];
+            MatRef::new(Buffer::<u8>::as_slice(buffer), offset, layout)
+        };
+        let write = |role, buffer| {
+            let Operand { layout, offset } = case.operands[&role];
+            MatMut::new(Buffer::<u8>::as_slice_mut(buffer), offset, layout)
+        };
+        // Roles sort as A, B, C, D and then the rest, with the group sizes before their flag.
+        let mut buffers = self.buffers.iter_mut().peekable();
+        let mut take = |wanted| buffers.next_if(|(role, _)| **role == wanted).map(|(_, buffer)| buffer);
+        let [Some(a), Some(b), c, Some(d)] = [Role::A, Role::B, Role::C, Role::D].map(&mut take) else {
+            unreachable!("every case has A, B and D")
+        };
+        let mut call = Gemm::new(write(Role::D, d)?, read(Role::A, a)?, read(Role::B, b)?)
+            .alpha(case.alpha)
+            .tf32(case.tf32)
+            .fast_accumulation(case.fast_accumulation)
+            .epilogue(&self.epilogue);
+        if let Some(c) = c {
+            call = call.plus(case.beta, read(Role::C, c)?);
+        }
+        if case.in_place {
+            call = call.accumulate(case.beta);
+        }
+        if case.fusion == Fusion::Scale {
+            call = call.scalar("scale", Fusion::SCALE);
+        }
+        while let Some((&role, buffer)) = buffers.next() {
+            call = match role {
+                Role::ScaleA => call.scale_a(read(role, buffer)?),
+                Role::ScaleB => call.scale_b(read(role, buffer)?),
+                Role::Input(name) => call.input(name, read(role, buffer)?),
+                Role::Output(name) => call.output(name, write(role, buffer)?),
+                _ => {
+                    let (_, overrun) = buffers.next().expect("group sizes come with their flag");
+                    call.grouped(Buffer::as_slice(buffer).cast()?, overrun.as_slice_mut().cast()?)
+                }
+            };
+        }
+        Ok(call)
+    }
+
+    /// Runs the call to its end, with a workspace of the least size at an odd address.
+    pub(crate) fn run(&mut self, plan: &Plan) -> Result {
+        let stream = self.stream.clone();
+        let mut workspace = stream.device().alloc_named::<u8>(Role::Workspace, plan.workspace_bytes() + 1)?;
+        plan.run(&stream, self.call()?, Some(workspace.slice_mut(1..)?))?;
+        Ok(stream.synchronize()?)
+    }
+
+    /// What the buffer of `role` holds now.
+    pub(crate) fn download(&self, role: Role) -> Result<Vec<u8>> {
+        Ok(self.stream.download(&self.buffers[&role])?)
+    }
+
+    /// Restores D to what it held at first.
+    pub(crate) fn reset(&mut self) -> Result {
+        let d = self.buffers.get_mut(&Role::D).expect("every case has D");
+        Ok(self.stream.upload(d, &self.initial[&Role::D])?)
+    }
+}
+
+fn initial_bytes(case: &Case, role: Role, operand: &Operand, seed: u64) -> Vec<u8> {
+    let is_read = match role {
+        Role::GroupSizes => return Scalar::I32.encode(case.group_sizes.iter().flatten().map(|&n| n.into())),
+        Role::GroupOverrun => return Scalar::I32.encode([0.0]),
+        Role::A | Role::B | Role::ScaleA | Role::ScaleB => case.alpha != 0.0,
+        Role::C => case.beta != 0.0,
+        Role::D => case.in_place && case.beta != 0.0,
+        _ => matches!(role, Role::Input(_)),
+    };
+    let (scalar, extents) = (operand.scalar(), operand.layout.extents());
+    let guard = if matches!(role, Role::D | Role::Output(_)) { GUARD_BYTES / scalar.bytes() } else { 0 };
+    let mut bytes = scalar.poison(operand.end() + guard);
+    if is_read {
+        let values = match case.data {
+            Data::SmallIntegers => scalar.random_integers(extents.iter().product(), 3, seed),
+            Data::Normal => scalar.random_normal(extents.iter().product(), seed),
+        };
+        for (at, value) in operand.byte_offsets(extents[0]).zip(values.chunks(scalar.bytes())) {
+            bytes[at..at + value.len()].copy_from_slice(value);
+        }
+    }
+    bytes
+}

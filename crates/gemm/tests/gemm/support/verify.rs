@@ -1,0 +1,135 @@
+//! Holds a trial's outputs to the C reference, and every other byte of their buffers to what it was.
+
+use std::ops::Range;
+
+use cute_gemm::Role;
+use cute_sys::{Accumulation, Check, Geometry, Position, Scalar, View};
+
+use super::{Data, Outcome, Trial};
+
+/// The rows, columns and depth that share one block scale.
+const SCALE_BLOCK: usize = 128;
+
+/// What one [`Check`] covers: a whole batch, or one group.
+struct Part {
+    rows: Range<usize>,
+    matrices: Range<usize>,
+}
+
+impl Trial {
+    pub(crate) fn verify(&self) -> Outcome {
+        let [rows, _, matrices] = self.case.operands[&Role::D].layout.extents();
+        let parts: Vec<Part> = match self.case.groups() {
+            Some(groups) => (0..).zip(groups).map(|(at, rows)| Part { rows, matrices: at..at + 1 }).collect(),
+            None => vec![Part { rows: 0..rows, matrices: 0..matrices }],
+        };
+        for (role, columns) in self.case.fusion.tensors(self.case.extents()[1]) {
+            if matches!(role, Role::Input(_)) {
+                continue;
+            }
+            let written = self.download(role)?;
+            for part in parts.iter().filter(|part| part.rows.len() * part.matrices.len() * columns > 0) {
+                let output = self.view(role, &written, part, part.rows.clone(), columns)?;
+                let (rows, report) = (&part.rows, self.check_of(role, part)?.run(output));
+                report.map_err(|error| format!("in rows {rows:?} of {role}: {error}"))?;
+            }
+            self.verify_guards(role, written, parts.last().map_or(0, |part| part.rows.end))?;
+        }
+        self.verify_overrun_flag(&parts)
+    }
+
+    fn verify_guards(&self, role: Role, mut written: Vec<u8>, rows: usize) -> Outcome {
+        let (operand, initial) = (self.case.operands[&role], &self.initial[&role]);
+        let size = operand.scalar().bytes();
+        for at in operand.byte_offsets(rows) {
+            written[at..at + size].copy_from_slice(&initial[at..at + size]);
+        }
+        if written == *initial {
+            return Ok(());
+        }
+        let at = written.iter().zip(initial).take_while(|(now, before)| now == before).count();
+        Err(format!("byte {at} of the buffer of {role} is no result, but was written").into())
+    }
+
+    fn verify_overrun_flag(&self, groups: &[Part]) -> Outcome {
+        let Some(sizes) = &self.case.group_sizes else { return Ok(()) };
+        let was_clamped = sizes.iter().zip(groups).any(|(&size, group)| size != group.rows.len() as i32);
+        let (flag, expected) = (Scalar::I32.decode(&self.download(Role::GroupOverrun)?), was_clamped.into());
+        if flag == [expected] { Ok(()) } else { Err(format!("the flag is {flag:?}, not {expected}").into()) }
+    }
+
+    /// These rows of `role` in the matrices of `part`. Whatever has an extent of 1 is repeated.
+    fn view<'a>(
+        &self,
+        role: Role,
+        bytes: &'a [u8],
+        part: &Part,
+        rows: Range<usize>,
+        columns: usize,
+    ) -> Outcome<View<'a>> {
+        let operand = self.case.operands[&role];
+        let Geometry { offset, strides, .. } = operand.geometry();
+        let skipped = part.matrices.start as i64 * strides[0] + rows.start as i64 * strides[1];
+        let (offset, extents) =
+            (offset.wrapping_add_signed(skipped as isize), [part.matrices.len(), rows.len(), columns]);
+        let is_tf32 = self.case.tf32 && matches!(role, Role::A | Role::B);
+        let scalar = if is_tf32 { Scalar::TF32 } else { operand.scalar() };
+        Ok(View::new(bytes, scalar, Geometry { offset, extents, strides })?)
+    }
+
+    /// An element of an input. Whatever has an extent of 1 is repeated.
+    fn element(&self, role: Role, at: Position) -> f64 {
+        let operand = self.case.operands[&role];
+        let geometry = Geometry { extents: [at.batch + 1, at.row + 1, at.col + 1], ..operand.geometry() };
+        View::new(&self.initial[&role], operand.scalar(), geometry).expect("it is in the buffer").get(at)
+    }
+
+    /// The product of the scales of an element's `block`-th run of products.
+    fn scale(&self, at: Position, block: usize) -> f64 {
+        let scale = |role, side: usize, index: usize| {
+            let Some(scales) = self.case.operands.get(&role) else { return 1.0 };
+            let has_one_each = scales.layout.extents()[side] == self.case.extents()[side];
+            let mut position = [block; 2];
+            position[side] = if has_one_each { index } else { index / SCALE_BLOCK };
+            self.element(role, Position { row: position[0], col: position[1], ..at })
+        };
+        scale(Role::ScaleA, 0, at.row) * scale(Role::ScaleB, 1, at.col)
+    }
+
+    fn check_of(&self, output: Role, part: &Part) -> Outcome<Check<'_>> {
+        let (case, [_, n, k]) = (&self.case, self.case.extents());
+        let input = |role, rows, columns| self.view(role, &self.initial[&role], part, rows, columns);
+        let (first_row, first_matrix) = (part.rows.start, part.matrices.start);
+        let in_whole =
+            move |at: Position| Position { row: at.row + first_row, batch: at.batch + first_matrix, ..at };
+
+        let a = input(Role::A, part.rows.clone(), k)?;
+        let mut check = Check::new(a, input(Role::B, 0..k, n)?).alpha(case.alpha);
+        if case.in_place || case.operands.contains_key(&Role::C) {
+            let c = if case.in_place { Role::D } else { Role::C };
+            check = check.add(case.beta, input(c, part.rows.clone(), n)?);
+        }
+        if case.fast_accumulation {
+            check = check.accumulation(Accumulation::FastFp8);
+        }
+        if case.data == Data::SmallIntegers {
+            check = check.exact();
+        }
+        if case.operands.contains_key(&Role::ScaleA) || case.operands.contains_key(&Role::ScaleB) {
+            check = check.block_scales(SCALE_BLOCK, move |at, block| self.scale(in_whole(at), block));
+        }
+        if case.fusion.approximates(output) {
+            let error = if a.scalar() == Scalar::F64 { 1e-13 } else { 2e-6 };
+            check = check.epilogue_error(error, error);
+        }
+        let expected = move |at, values| {
+            let at = in_whole(at);
+            case.fusion.expected(output, at, values, |name| self.element(Role::Input(name), at))
+        };
+        Ok(match case.fusion {
+            super::Fusion::None => check,
+            fusion if fusion.pairs(output) => check.paired_epilogue(move |at, x, y| expected(at, [x, y])),
+            _ => check.epilogue(move |at, x| expected(at, [x, 0.0])),
+        })
+    }
+}
