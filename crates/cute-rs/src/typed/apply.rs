@@ -2,11 +2,11 @@
 
 use super::layout::TilingAt;
 use super::meta::{
-    And, AsTree, Bit, Broken, CheckLayout, Child, Cons, False, Holds, Lawful, Mode, Nat, Nil, Number,
-    Operation, Outcome, Root, Run, Runtime, Then, Tiling, Tree, TreeOf, True, VerdictOf,
+    AsTree, Bit, Broken, CheckLayout, Child, Cons, False, Holds, Lawful, Mode, Nat, Nil, Number, Operation,
+    Outcome, Root, Run, Runtime, Then, Tiling, Tree, True,
 };
 use super::tuple::{Kind, for_each_tuple, list};
-use super::{Error, Inputs, IntTuple, Layout, LeafOf, Read, Tiler};
+use super::{Error, Inputs, IntTuple, Layout, LeafOf, Read, Static, Tiler};
 use crate::Leaf;
 use core::marker::PhantomData;
 use typenum::{NInt, NonZero, U0, U1, UInt, UTerm};
@@ -41,17 +41,19 @@ pub trait Class {
 /// The outcome of `Op` when its inputs are the pair `(A, Arg)`.
 pub(super) type Call<Op, A, Arg> =
     Run<Op, AsTree<TilingAt<A, Child<Root, 0>>>, TilingAt<Arg, Child<Root, 1>>>;
-type Ruling<Op, A, Arg> = VerdictOf<Then<Call<Op, A, Arg>, CheckLayout>>;
 
-impl<S: IntTuple, D: IntTuple, Op: Operation, Arg: Tiler> Apply<Op, Arg> for Layout<S, D>
+// With the tree and the verdict as parameters, the compiler runs the operation once for this `impl`, and not at each
+// mention of them.
+impl<S: IntTuple, D: IntTuple, Op: Operation, Arg: Tiler, T, V> Apply<Op, Arg> for Layout<S, D>
 where
-    Ruling<Op, Self, Arg>: Deliver<Op, TreeOf<Call<Op, Self, Arg>>, Self, Arg>,
+    Then<Call<Op, Self, Arg>, CheckLayout>: Outcome<Tree = T, Verdict = V>,
+    V: Deliver<Op, T, Self, Arg>,
 {
-    type Output = <Ruling<Op, Self, Arg> as Deliver<Op, TreeOf<Call<Op, Self, Arg>>, Self, Arg>>::Output;
+    type Output = V::Output;
 
     #[inline]
-    fn apply(self, argument: Arg) -> Self::Output {
-        Ruling::<Op, Self, Arg>::deliver(self, argument)
+    fn apply(self, argument: Arg) -> V::Output {
+        V::deliver(self, argument)
     }
 }
 
@@ -66,20 +68,17 @@ pub trait Deliver<Op, T, A, Arg> {
     fn deliver(layout: A, argument: Arg) -> Self::Output;
 }
 
-type MayFail<Op, In> = And<<Op as Class>::Computes, <<In as Tiler>::Kind as Kind>::IsRuntime>;
+type IsRuntime<In> = <<In as Tiler>::Kind as Kind>::IsRuntime;
 
-impl<Op: Class, T, A, Arg> Deliver<Op, T, A, Arg> for Lawful
+impl<Op: Class, T, A: Tiler, Arg: Tiler> Deliver<Op, T, A, Arg> for Lawful
 where
-    (A, Arg): Inputs,
-    T: Lower<LeafOf<(A, Arg)>>,
-    MayFail<Op, (A, Arg)>: Manner<Layout<T::Shape, T::Stride>>,
+    (IsRuntime<(A, Arg)>, Op::Computes): Manner<T, (A, Arg)>,
 {
-    type Output = <MayFail<Op, (A, Arg)> as Manner<Layout<T::Shape, T::Stride>>>::Output;
+    type Output = <(IsRuntime<(A, Arg)>, Op::Computes) as Manner<T, (A, Arg)>>::Output;
 
     #[inline]
     fn deliver(layout: A, argument: Arg) -> Self::Output {
-        let parts = T::lower(&(layout, argument));
-        MayFail::<Op, (A, Arg)>::finish(parts.map(|(shape, stride)| Layout::unchecked(shape, stride)))
+        <(IsRuntime<(A, Arg)>, Op::Computes)>::hand_over(&(layout, argument))
     }
 }
 
@@ -95,30 +94,42 @@ where
     }
 }
 
-/// Hands over the layout `L`: checked and in a `Result` for [`True`], and as it is for [`False`].
-pub trait Manner<L> {
+/// How the lawful tree `T` becomes a layout. `Self` is a pair of truth values: whether the inputs `In` hold run-time
+/// integers, and whether the operation computes with them.
+pub trait Manner<T, In> {
     type Output;
 
-    fn finish(layout: Result<L, Error>) -> Self::Output;
+    fn hand_over(inputs: &In) -> Self::Output;
 }
 
-impl<L> Manner<L> for False {
-    type Output = L;
+impl<T: Lower<i64, Shape: Static, Stride: Static>, In, Computes> Manner<T, In> for (False, Computes) {
+    type Output = Layout<T::Shape, T::Stride>;
 
     #[inline]
-    fn finish(layout: Result<L, Error>) -> L {
-        layout.expect("nothing was computed at run time")
+    fn hand_over(_: &In) -> Self::Output {
+        Layout::STATIC
     }
 }
 
-impl<S: IntTuple, D: IntTuple> Manner<Layout<S, D>> for True
-where
-    Layout<S, D>: Inputs,
-{
-    type Output = Result<Layout<S, D>, Error>;
+impl<T: Lower<LeafOf<In>>, In: Inputs> Manner<T, In> for (True, False) {
+    type Output = Layout<T::Shape, T::Stride>;
 
-    fn finish(layout: Self::Output) -> Self::Output {
-        layout?.checked()
+    #[inline]
+    fn hand_over(inputs: &In) -> Self::Output {
+        let (shape, stride) = T::lower(inputs).expect("nothing is computed");
+        Layout::unchecked(shape, stride)
+    }
+}
+
+impl<T: Lower<LeafOf<In>>, In: Inputs> Manner<T, In> for (True, True)
+where
+    Layout<T::Shape, T::Stride>: Inputs,
+{
+    type Output = Result<Layout<T::Shape, T::Stride>, Error>;
+
+    fn hand_over(inputs: &In) -> Self::Output {
+        let (shape, stride) = T::lower(inputs)?;
+        Layout::unchecked(shape, stride).checked()
     }
 }
 

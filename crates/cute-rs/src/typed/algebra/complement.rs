@@ -53,24 +53,27 @@ impl<A: Tree, Target: Tree> Map for Reaching<A, Target> {
     >;
 }
 
-type HasHoles<A, G> = And<IsStatic<Period<G>>, Less<Plus<Cosize<A>, <G as Tree>::Span>, Abs<Period<G>>>>;
+type HasHoles<A, G> = And<IsStatic<Period<G>>, Not<KnownEqual<Times<Size<G>, Size<Filtered<A>>>, Period<G>>>>;
 
 /// Checks a complement of `A`. Past a hole, the last copy of `A` stops short of its period, and maybe of `Target`.
 #[derive(Debug)]
 pub struct Spanning<A, Target, Holes>(PhantomData<(A, Target, Holes)>);
 
 impl<A: Tree, Target: Tree, Holes: Bit> Map for Spanning<A, Target, Holes> {
-    type Apply<C: Tree> = Checked<
-        C,
-        IfVerdict<
-            Holes,
-            Both<DecidedIf<Target::HasStaticShape>, Covers<Plus<Cosize<A>, C::Span>, Abs<Target::Size>>>,
-            Lawful,
-        >,
-    >;
+    type Apply<C: Tree> = IfOutcome<Holes, Spanned<A, Target, C>, Done<C>>;
 }
 
-type Covers<Spanned, Wanted> = Require<AtMost<Wanted, Spanned>, ReachesTarget, Spanned, Wanted>;
+/// The complement `C` of `A`, if the two span `Target`.
+#[derive(Debug)]
+pub struct Spanned<A, Target, C>(PhantomData<(A, Target, C)>);
+
+impl<A: Tree, Target: Tree, C: Tree> Outcome for Spanned<A, Target, C> {
+    type Tree = C;
+    type Verdict =
+        Both<DecidedIf<Target::HasStaticShape>, Covers<Plus<Cosize<A>, C::Span>, Abs<Target::Size>>>;
+}
+
+type Covers<Span, Wanted> = Require<AtMost<Wanted, Span>, ReachesTarget, Span, Wanted>;
 
 /// The modes that fill the gaps between those of `A`, and then the mode `1:period`.
 pub(super) type Gaps<A> = Applied<FindGaps, Filtered<A>>;

@@ -1,11 +1,12 @@
 //! What every layout must satisfy, and the pairing of a shape with its stride.
 
 use super::{
-    Abs, And, Both, Checked, Cosize, Equal, Given, IfOutcome, IsNegative, KnownZero, Less, Map, MapLeaves,
-    Mode, Not, Outcome, Rank, Require, Size, Tree, TreeOf, VerdictOf, Zip, ZipModes, rules,
+    Abs, And, Applied, Both, Checked, Cosize, DecidedIf, Done, Equal, Given, IfOutcome, IsNegative,
+    KnownZero, Less, Map, MapLeaves, Mode, Not, Outcome, Rank, Require, Size, Tree, TreeOf, Verdict,
+    VerdictOf, Zip, ZipModes, rules,
 };
 use core::marker::PhantomData;
-use typenum::U9223372036854775808;
+use typenum::{U2147483648, U9223372036854775808};
 
 rules! {
     pub struct SameRank: "congruence: a shape with {A} modes is paired with a stride with {B}",
@@ -76,8 +77,30 @@ impl Map for CheckExtent {
 pub struct CheckLayout;
 
 impl Map for CheckLayout {
-    type Apply<T: Tree> =
-        Checked<T, Both<IsShape<T>, Require<And<Fits<Abs<T::Size>>, Fits<Cosize<T>>>, FitsInteger>>>;
+    // Small numbers cannot overflow, which spares most layouts the long multiplications of the exact check.
+    type Apply<T: Tree> = Given<
+        IsShape<T>,
+        IfOutcome<And<IsSmall<T::Size>, HasSmallStrides<T>>, Done<T>, Applied<CheckOverflow, T>>,
+    >;
+}
+
+type IsSmall<N> = Less<Abs<N>, U2147483648>;
+type HasSmallStrides<T> = <VerdictOf<MapLeaves<T, CheckStride>> as Verdict>::IsLawful;
+
+/// Checks that one stride is below 2^31.
+#[derive(Debug)]
+pub struct CheckStride;
+
+impl Map for CheckStride {
+    type Apply<M: Tree> = Checked<M, DecidedIf<IsSmall<M::Stride>>>;
+}
+
+/// Checks that a tree's size and offsets fit 64 bits.
+#[derive(Debug)]
+pub struct CheckOverflow;
+
+impl Map for CheckOverflow {
+    type Apply<T: Tree> = Checked<T, Require<And<Fits<Abs<T::Size>>, Fits<Cosize<T>>>, FitsInteger>>;
 }
 
 type Fits<N> = Less<N, U9223372036854775808>;
