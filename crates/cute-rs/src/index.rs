@@ -43,6 +43,7 @@ pub trait Leaf: Index + PartialEq + fmt::Debug + fmt::Display {
 }
 
 impl Leaf for i64 {
+    #[inline]
     fn as_const(self) -> Option<i64> {
         Some(self)
     }
