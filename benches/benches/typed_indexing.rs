@@ -24,9 +24,10 @@ fn compare(
         .bench_function(&format!("{name}/by_hand"), |bencher| bencher.iter(|| by_hand(black_box(&data[..]))));
 }
 
-/// A sum that depends on the order of its terms, so that the wrong element or order shows.
+/// A sum that depends on the order of its terms, so that the wrong element or order shows. One step waits only for
+/// an addition, which leaves the index arithmetic nothing to hide behind.
 fn checksum(elements: impl Iterator<Item = u32>) -> u32 {
-    elements.fold(0, |sum, element| sum.rotate_left(1) ^ element)
+    elements.enumerate().fold(0, |sum, (position, element)| sum.wrapping_add(element ^ position as u32))
 }
 
 fn grid(rows: i64, columns: i64) -> impl Iterator<Item = (i64, i64)> {

@@ -274,6 +274,8 @@ impl<Sw: AnySwizzle, L, U: SwizzleUnit, O: IntTuple> Swizzled<Sw, L, U, O> {
 
     /// Repeats the layout under the swizzle, as [`Layout::tile_to_shape`](super::Layout::tile_to_shape) does.
     ///
+    /// **Law:** the swizzle of that layout, so each copy of a block as large as the swizzle's period has its pattern.
+    ///
     /// ```
     /// # use cute_rs::{layout, shape, swizzle};
     /// let tile = swizzle!(3,3,3).on_elements(layout!((8,64):(64,1))).tile_to_shape(shape!((128,64)));

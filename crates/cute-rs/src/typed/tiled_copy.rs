@@ -176,6 +176,12 @@ where
 impl<Atom: CopyAtom, Threads: StaticLayout, Values: StaticLayout> TiledCopy<Atom, Blocks<Threads, Values>> {
     /// The copy in which each thread moves one block of the shape of `values`, and the blocks lie as `threads` says.
     /// Both map a coordinate to the number of a thread or a value, from 0 without gaps.
+    ///
+    /// ```
+    /// # use cute_rs::{TiledCopy, atom::Vector, element::F16, layout};
+    /// let copy = TiledCopy::new(Vector::<F16, 8>::default(), layout!((16,8):(8,1)), layout!((1,8):(0,1)));
+    /// assert_eq!((copy.threads(), copy.tile().size()), (128, 16 * 64));
+    /// ```
     pub fn new(_atom: Atom, _threads: Threads, _values: Values) -> Self
     where
         IsTiledCopy<Atom, Blocks<Threads, Values>>: Holds,
@@ -269,6 +275,13 @@ impl<Atom: CopyAtom, Owners: Ownership> TiledCopy<Atom, Owners> {
     }
 
     /// As [`layout_tv`](Self::layout_tv), for the positions whose address the thread supplies to read.
+    ///
+    /// ```
+    /// # use cute_rs::{TiledCopy, atom::LdMatrix, element::F16, layout};
+    /// let load = TiledCopy::new(LdMatrix::<F16, 1>::default(), layout!((8,4):(4,1)), layout!((1,2):(0,1)));
+    /// // Lane 3 names row 3 of the 8 x 8 matrix.
+    /// assert_eq!([0, 1, 2].map(|value| load.src_layout_tv().at((3, value))), [3, 11, 19]);
+    /// ```
     pub fn src_layout_tv(self) -> Computed<Src<Atom, Owners>>
     where
         Layout<U1, U0>: Apply<Constant<Src<Atom, Owners>>, ()>,
@@ -277,6 +290,12 @@ impl<Atom: CopyAtom, Owners: Ownership> TiledCopy<Atom, Owners> {
     }
 
     /// As [`layout_tv`](Self::layout_tv), for the positions whose address the thread supplies to write.
+    ///
+    /// ```
+    /// # use cute_rs::{TiledCopy, atom::StMatrix, element::F16, layout};
+    /// let store = TiledCopy::new(StMatrix::<F16, 1>::default(), layout!((8,4):(4,1)), layout!((1,2):(0,1)));
+    /// assert_eq!([0, 1, 2].map(|value| store.dst_layout_tv().at((3, value))), [3, 11, 19]);
+    /// ```
     pub fn dst_layout_tv(self) -> Computed<Dst<Atom, Owners>>
     where
         Layout<U1, U0>: Apply<Constant<Dst<Atom, Owners>>, ()>,
@@ -328,13 +347,19 @@ impl<Atom: CopyAtom, Owners: Ownership, I> ThreadCopy<Atom, Owners, I> {
     ///
     /// **Law:** the shares of all threads cover the tile, and each vector is contiguous and aligned.
     ///
-    /// Where that cannot hold, the call does not compile. A run-time stride is checked when it runs. [`TiledCopy`]
-    /// has an example.
+    /// Where that cannot hold, the call does not compile. A run-time stride is checked when it runs. Alignment is
+    /// counted from the tile's first element. [`TiledCopy`] has an example.
     pub fn partition_src<Tile: Partition<DealSrc<Atom, Owners>, I>>(self, tile: Tile) -> Tile::Share {
         tile.partition(self.index)
     }
 
     /// The elements of `tile` that this thread writes, as [`partition_src`](Self::partition_src) gives those it reads.
+    ///
+    /// ```
+    /// # use cute_rs::{TiledCopy, atom::Vector, element::F16, layout};
+    /// let copy = TiledCopy::new(Vector::<F16, 8>::default(), layout!((16,8):(8,1)), layout!((1,8):(0,1)));
+    /// assert_eq!(copy.thread(9).partition_dst(layout!((16,64):(72,1))).1, 72 + 8);
+    /// ```
     pub fn partition_dst<Tile: Partition<DealDst<Atom, Owners>, I>>(self, tile: Tile) -> Tile::Share {
         tile.partition(self.index)
     }

@@ -112,3 +112,12 @@ fn swizzles_agree_with_the_value_form() {
     assert_eq!(row.to_string(), as_value.to_string());
     assert!((0..32).map(|column| row.at(column)).eq(as_value.offsets().unwrap()));
 }
+
+/// A user's crate has the default recursion limit, as this one has.
+#[test]
+fn the_largest_layouts_stay_within_the_recursion_limit() {
+    let wide = layout!((3,1537228672809129301):(1,3)).logical_divide(shape!(7));
+    assert_eq!(wide, layout!((7,658812288346769701):(1,7)));
+    let deep = layout!((2,2,2,2,2,2,2,2,2,2,2,3):(6144,3072,1536,768,384,192,96,48,24,12,6,1));
+    assert_eq!(deep.composition(deep.left_inverse().composition(layout!(3:1))), layout!(3:1));
+}

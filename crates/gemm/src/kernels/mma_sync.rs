@@ -5,6 +5,7 @@
 
 use cute_ptx::prelude::*;
 use cute_rs::value::{ThreadCopy, ThreadMma, Tiler};
+use cute_rs::{atom::Fma, element::F32};
 
 use super::accumulator::Accumulator;
 use super::finish::Finisher;
@@ -120,7 +121,7 @@ fn tiled_mma(spec: &GemmSpec) -> Result<TiledMma> {
         ])?;
         let pairs = |threads: i64| Layout::new([threads, 2], [2, 1]).map(Tiler::Layout);
         let step = Tiler::ByMode(vec![pairs(8 * rows)?, pairs(4 * columns)?, Tiler::Extent(vector)]);
-        return Ok(TiledMma::new(MmaAtom::fma(input)?, threads)?.permuted(step)?);
+        return Ok(TiledMma::new(Fma::<F32>::default(), threads)?.permuted(step)?);
     }
     let shape @ [m, n, k] = match input {
         DType::F64 if spec.arch < Arch::Sm90a => [8, 8, 4],

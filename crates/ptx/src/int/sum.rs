@@ -120,17 +120,17 @@ impl Int {
     pub(crate) fn reg(self, class: Class) -> Reg {
         // Older registers come first, so the part of a sum that a loop does not change is a prefix of it.
         // Multiples of a pitch come last: the rows of a tile then share one address register, and differ
-// by amounts that the whole warp has in common.
-let is_pitch = |&(reg, _): &Term| reg.class == Class::B64 && facts_of(reg).param.is_some();
-let (pitches, others): (Vec<Term>, Vec<Term>) = self.terms().into_iter().partition(is_pitch);
-let mut total: Option<Reg> = None;
-let mut so_far = Vec::new();
-for term in others.into_iter().chain(pitches) {
-so_far.push(term);
-let needed = class_of(&range_of(&so_far, 0)).min(class);
-let term = if is_pitch(&term) { (multiply_add(needed, term, None), 1) } else { term };
-total = Some(multiply_add(needed, term, total));
-}
+        // by amounts that the whole warp has in common.
+        let is_pitch = |&(reg, _): &Term| reg.class == Class::B64 && facts_of(reg).param.is_some();
+        let (pitches, others): (Vec<Term>, Vec<Term>) = self.terms().into_iter().partition(is_pitch);
+        let mut total: Option<Reg> = None;
+        let mut so_far = Vec::new();
+        for term in others.into_iter().chain(pitches) {
+            so_far.push(term);
+            let needed = class_of(&range_of(&so_far, 0)).min(class);
+            let term = if is_pitch(&term) { (multiply_add(needed, term, None), 1) } else { term };
+            total = Some(multiply_add(needed, term, total));
+        }
         let Some(total) = total else {
             return compute(class, format!("mov.{}", class.name()), args![self.arg(class)]);
         };

@@ -125,6 +125,8 @@ impl<S: IntTuple, D: IntTuple> Layout<S, D> {
 
     /// As [`tile_to_shape`](Self::tile_to_shape), repeating first along the mode with the lowest number in `order`.
     ///
+    /// **Law:** that of `tile_to_shape`, with the copies in the pattern that [`ordered`](crate::ordered) gives.
+    ///
     /// ```
     /// # use cute_rs::{layout, shape};
     /// let tile: layout!(((2,4),(3,2)):((3,12),(1,6))) =
