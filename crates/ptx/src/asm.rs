@@ -73,10 +73,12 @@ impl<'a> Asm<'a> {
     /// Adds an operand that the instruction reads, converted to a 32- or 64-bit integer or float.
     pub fn input(mut self, value: impl Into<Value>, dtype: DType) -> Self {
         let (value, class) = (value.into(), class_for(dtype));
-        self.operands.push(
-            if dtype.is_float() { Float::convert(value).reg(class) } else { Int::convert(value).reg(class) }
-                .into(),
-        );
+        let reg = match (value, class) {
+            (Value::Int(value), Class::F64) => value.to_f64().reg(class),
+            (_, Class::F32 | Class::F64) => Float::convert(value).reg(class),
+            _ => Int::convert(value).reg(class),
+        };
+        self.operands.push(reg.into());
         self
     }
 

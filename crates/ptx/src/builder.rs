@@ -37,13 +37,17 @@ impl Builder {
         trace::arch()
     }
 
-    /// Launches the kernel in clusters of this many blocks along x, y and z.
+    /// Launches the kernel in clusters of this many blocks along x, y and z. Declare it before anything that
+    /// depends on it, such as [`cluster_rank`](crate::cluster_rank) or a [`Ring`](crate::Ring).
     #[track_caller]
     pub fn cluster(&mut self, shape: [u32; 3]) {
         locate();
         Feature::since_hopper("clusters").require();
         if !(1..=8).contains(&shape.iter().fold(1_u32, |blocks, &extent| blocks.saturating_mul(extent))) {
             trace::fail(invalid!("a cluster has 1 to 8 blocks, so it cannot have the shape {shape:?}"));
+        }
+        if trace::with(|trace| trace.cluster_is_settled) {
+            trace::fail(invalid!("the cluster must be declared before its size or a block's rank is used"));
         }
         trace::with(|trace| trace.signature.cluster = Some(shape));
     }

@@ -159,7 +159,7 @@ impl Var<Int> {
 }
 
 impl Var<Float> {
-    /// A float variable, as wide as its first value.
+    /// A float variable, as wide as its first value. A constant makes it an `f32`.
     #[track_caller]
     pub fn float(initial: impl Into<Float>) -> Self {
         Self::like(initial.into())
@@ -204,7 +204,21 @@ impl<T: Scalar> Var<T> {
     pub fn set(self, value: impl Into<T>) {
         locate();
         let value: Value = value.into().into();
+        self.check_holds(value).unwrap_or_else(trace::fail);
         emit(format!("mov.{}", self.reg.class.name()), args![self.reg, value.arg(self.reg.class)]);
+    }
+
+    fn check_holds(self, value: Value) -> Result {
+        if let Value::Int(value) = value {
+            let ((low, high), range) = (self.bounds, value.range());
+            let overlaps = low.max(*range.start()) <= high.min(*range.end());
+            ensure!(overlaps, "a variable in {low}..={high} cannot hold a value in {range:?}");
+        }
+        ensure!(
+            (self.reg.class, value.class()) != (Class::F32, Class::F64),
+            "an f32 variable cannot hold an f64; widen its first value with `to_f64`, or round this one with `to_f32`"
+        );
+        Ok(())
     }
 
     fn read(self) -> Reg {

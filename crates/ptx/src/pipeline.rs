@@ -2,9 +2,10 @@
 
 use crate::error::ensure;
 use crate::ir::args;
+use crate::thread::require_threads;
 use crate::trace::{emit, locate};
 use crate::{
-    Barrier, Barriers, Builder, Int, Result, Var, cluster_size, cp_async_commit, cp_async_wait, lane,
+    Barrier, Barriers, Builder, Int, Result, Var, WARP, cluster_size, cp_async_commit, cp_async_wait, lane,
     sync_block, thread_rank, when,
 };
 
@@ -99,6 +100,7 @@ impl Ring {
     pub fn new(builder: &mut Builder, stages: u32, consumer_warps: i64) -> Result<Self> {
         locate();
         ensure!(stages > 0, "a ring needs at least one stage");
+        require_threads("the ring", consumer_warps.saturating_mul(WARP))?;
         let (full, empty) = (Barriers::new(builder, stages), Barriers::new(builder, stages));
         when(thread_rank().equals(0), || {
             for stage in 0..i64::from(stages) {

@@ -2,7 +2,7 @@
 
 use crate::error::invalid;
 use crate::ir::args;
-use crate::thread::ALL_LANES;
+use crate::thread::{ALL_LANES, require_threads};
 use crate::trace::{self, Feature, emit, locate};
 use crate::{Int, WARP};
 
@@ -41,6 +41,7 @@ fn named_barrier(opcode: &str, id: Int, threads: i64) {
             "named barriers are 1 to 15 and count whole warps, not {ids:?} and {threads} threads"
         ));
     }
+    require_threads("the named barrier", threads).unwrap_or_else(trace::fail);
     emit(opcode, args![id.b32(), threads]);
 }
 

@@ -6,12 +6,12 @@ use std::ops::RangeInclusive;
 
 use cute_rs::value::Leaf;
 
-use crate::error::invalid;
+use crate::error::{ensure, invalid};
 use crate::int::Facts;
 use crate::ir::{Arg, Class, Reg, args};
 use crate::trace::{self, Feature, compute, emit, locate, register, snapshot};
 use crate::value::Sealed;
-use crate::{Arch, Int, Pred, Scalar, Value};
+use crate::{Arch, Int, Pred, Result, Scalar, Value};
 
 /// The threads in a warp.
 pub const WARP: i64 = 32;
@@ -43,7 +43,35 @@ fn block_shape() -> [i64; 3] {
 
 /// The number of blocks in a cluster: 1 unless the kernel declared more.
 pub fn cluster_size() -> i64 {
-    trace::with(|trace| trace.signature.cluster.map_or(1, |shape| shape.into_iter().map(i64::from).product()))
+    trace::with(|trace| {
+        trace.cluster_is_settled = true;
+        trace.signature.cluster.map_or(1, |shape| shape.into_iter().map(i64::from).product())
+    })
+}
+
+fn block_threads() -> i64 {
+    block_shape().into_iter().product()
+}
+
+/// Checks that the block has the `threads` that `what` needs.
+pub(crate) fn require_threads(what: &str, threads: i64) -> Result {
+    ensure!(
+        threads <= block_threads(),
+        "{what} needs {threads} threads, but a block has {}",
+        block_threads()
+    );
+    Ok(())
+}
+
+/// Checks that `index` is one of the `threads` that share `what`. Any other would work outside the tile.
+pub(crate) fn require_member(what: &str, index: Int, threads: i64) -> Result {
+    require_threads(what, threads)?;
+    let range = index.range();
+    ensure!(
+        *range.start() >= 0 && *range.end() < threads,
+        "{what} has {threads} threads, but this thread's number may be any of {range:?}; narrow it with `%` or `assume_within`"
+    );
+    Ok(())
 }
 
 /// The thread's position in its block.

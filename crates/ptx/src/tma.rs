@@ -173,9 +173,11 @@ impl TensorMap {
             "the coordinates {} are not a block of the shape {shape:?} on the first axes",
             coords.layout()
         );
-        let sides = extents
-            .get(..shape.len())
-            .filter(|sides| shape.iter().zip(*sides).all(|(extent, side)| extent % side == 0));
+        let covers = |&(sides, beyond): &(&[i64], &[i64])| {
+            shape.iter().zip(sides).all(|(extent, side)| extent % side == 0)
+                && beyond.iter().all(|&side| side == 1)
+        };
+        let sides = extents.split_at_checked(shape.len()).filter(covers).map(|(sides, _)| sides);
         let sides = sides.ok_or_else(|| invalid!("boxes of {extents:?} do not cover a tile of {shape:?}"))?;
 
         let position = |axis| order.iter().position(|&other| other == axis).unwrap_or(0) as i64;

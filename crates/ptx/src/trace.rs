@@ -24,6 +24,8 @@ pub(crate) struct Trace {
     pub(crate) statements: Vec<Statement>,
     pub(crate) sums: Sums,
     pub(crate) error: Option<Error>,
+    /// Code has been recorded for the cluster's size as it stands.
+    pub(crate) cluster_is_settled: bool,
     /// The scope that each register was made in.
     pub(crate) homes: Vec<u32>,
     /// The open branches and loops, outermost first.
@@ -56,6 +58,7 @@ pub(crate) fn record<R>(signature: Signature, body: impl FnOnce() -> R) -> (R, T
         statements: Vec::new(),
         sums: Sums::default(),
         error: None,
+        cluster_is_settled: false,
         homes: Vec::new(),
         scopes: vec![Scope::default()],
         names: 0,

@@ -43,7 +43,7 @@ impl Sealed for Int {
     fn convert(value: Value) -> Self {
         match value {
             Value::Int(value) => value,
-            Value::Float(value) => value.round_to_i32(),
+            Value::Float(value) => value.round_to(Class::B64),
             Value::Pred(value) => value.select(Self::from(1), 0),
         }
     }

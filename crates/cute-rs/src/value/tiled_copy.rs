@@ -189,6 +189,11 @@ impl<L: Leaf> ThreadCopy<L> {
         &self.tiled
     }
 
+    /// The thread's number.
+    pub fn index(&self) -> L {
+        self.index
+    }
+
     /// The elements of `tile` that this thread reads, as `((values of one atom, atoms), steps in each mode...)`.
     ///
     /// Law: value `v` of step `s` is position `src_layout_tv(thread, v)` of the tile's `s`-th step.

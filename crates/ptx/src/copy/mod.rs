@@ -9,6 +9,7 @@ use vectorize::has_run;
 use crate::error::{ensure, invalid};
 use crate::ir::{Arg, args};
 use crate::memory::{Pointer, Storage, load, store};
+use crate::thread::require_member;
 use crate::trace::{Feature, emit, locate};
 use crate::{Coords, Int, Pred, Registers, Result, Space, Tensor, Within, if_else};
 
@@ -28,7 +29,8 @@ pub fn copy<S: Space, D: Space>(
     copy_atoms(tiled.tiled().atom(), &tiled.partition_src(src)?, &tiled.partition_dst(dst)?, None)
 }
 
-/// As [`copy`], for a tile that may overhang its tensor. `coords` is the same tile of the identity tensor.
+/// As [`copy`], for a tile that may overhang its tensor in global memory. `coords` is the same tile of the
+/// identity tensor.
 ///
 /// Outside the tensor, loads give zeros and stores are skipped.
 #[track_caller]
@@ -47,6 +49,7 @@ pub fn copy_within<S: Space, D: Space>(
 }
 
 fn check_tiles(tiled: &ThreadCopy<Int>, a: &[Int], b: &[Int]) -> Result {
+    require_member("the copy", tiled.index(), tiled.tiled().threads())?;
     let step = tiled.tiled().tile_shape();
     ensure!(a == b, "the tiles of a copy have the shapes {a:?} and {b:?}");
     let divides =
@@ -70,6 +73,8 @@ pub fn copy_atoms<S: Space, D: Space>(
     let dst = Side::new(atom, dst, atom.dst_layout().extents()[1])?;
     ensure!(src.atoms == dst.atoms, "the source has {} atoms and the destination {}", src.atoms, dst.atoms);
     ensure!(coords.is_none() || atom.threads() == 1, "ldmatrix and stmatrix cannot be predicated by element");
+    let has_edges = [&src, &dst].iter().any(|side| matches!(side.tensor.engine(), Storage::Global(_)));
+    ensure!(coords.is_none() || has_edges, "only a copy to or from global memory can be predicated");
     (0..src.atoms).try_for_each(|index| {
         let edge = coords.map(|coords| Edge::of(coords, index * src.values, src.values)).transpose()?;
         copy_one(atom.kind(), &src, &dst, index, edge.unwrap_or(Edge::Whole(Pred::TRUE)))

@@ -1,7 +1,7 @@
 //! Roots, exponentials and logarithms.
 //!
-//! On `f32` these are the special function unit's approximations, good to about 2⁻²². That unit has no
-//! `f64` forms, so there they are series, good to a few units in the last place.
+//! On `f32` these are the special function unit's approximations. That unit has no `f64` forms, so there
+//! they are series.
 
 use std::f64::consts::{LN_2, LOG2_E, SQRT_2};
 

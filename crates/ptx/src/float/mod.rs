@@ -13,6 +13,16 @@ use crate::{DType, Int, Pred};
 /// A constant takes the width of the value that it meets, and is an `f32` on its own. Mixed widths
 /// compute in `f64`. Each operator rounds to nearest and is never fused; [`mul_add`](Self::mul_add) is.
 /// The narrower types exist only in tensors, which convert on access.
+///
+/// The other functions are approximate. Where the result is a normal number, their errors are at most:
+///
+/// | Function | `f32` | `f64` | Relative to |
+/// |---|---|---|---|
+/// | `recip` | 2⁻²³ | rounded once | the result |
+/// | `rsqrt`, `exp2` | 2⁻²² | 2⁻⁵¹ | the result |
+/// | `exp`, `sigmoid` | 2⁻²¹ + 2⁻²³ · \|x\| | 2⁻⁵⁰ | the result |
+/// | `log2`, `ln` | 2⁻²¹ | 2⁻⁵⁰ | the larger of the result and 1 |
+/// | `tanh` | 2⁻²⁰ | 2⁻⁵⁰ | 1 |
 #[derive(Clone, Copy, Debug)]
 pub struct Float(Repr);
 
@@ -42,12 +52,16 @@ impl Float {
         Self::of(self.reg(Class::F64))
     }
 
-    /// The nearest `i32`, ties to even, saturating.
+    /// The nearest `i32`, ties to even, saturating. A NaN gives an unspecified one.
     #[track_caller]
     pub fn round_to_i32(self) -> Int {
         locate();
-        let class = self.class();
-        Int::unknown(compute(Class::B32, format!("cvt.rni.s32.{}", class.name()), args![self.reg(class)]))
+        self.round_to(Class::B32)
+    }
+
+    pub(crate) fn round_to(self, integer: Class) -> Int {
+        let opcode = format!("cvt.rni.s{}.{}", integer.bits(), self.class().name());
+        Int::unknown(compute(integer, opcode, args![self.reg(self.class())]))
     }
 
     /// `self * factor + addend`, rounded once.

@@ -50,6 +50,9 @@ impl Int {
     pub fn shift_left(self, bits: Self) -> Self {
         locate();
         let ((low, high), most) = (self.bounds(), bits.bounds().1.clamp(0, 62));
+        if bits.bounds().0 > 62 || bits.bounds().1 < 0 {
+            trace::fail(invalid!("a shift's count must lie in 0..=62, not in {:?}", bits.range()));
+        }
         match bits.as_const() {
             Some(_) => self << most as u32,
             None => {

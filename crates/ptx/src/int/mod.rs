@@ -20,6 +20,7 @@ use crate::{Float, ParamKind, Pred};
 ///
 /// It behaves as a wrapping `i64`. The builder knows a range and a divisor for each one, computes in 32 bits
 /// wherever the range allows, and uses the divisor to prove that addresses are aligned. Constants fold.
+/// Dividing by a run-time 0 gives an unspecified value.
 ///
 /// `==` asks whether two integers are provably the same while generating. The comparisons that run on the
 /// GPU are [`lt`](Self::lt), [`equals`](Self::equals) and their siblings.

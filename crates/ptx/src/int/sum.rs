@@ -100,7 +100,7 @@ impl Int {
     pub(crate) fn split_multiple(self, period: i64) -> [Self; 2] {
         let [multiple, rest] = self.split_terms(|term| divisor_of(term) % period == 0);
         let remainder = self.constant.rem_euclid(period);
-        [multiple + (self.constant - remainder), rest + remainder]
+        [multiple + self.constant.wrapping_sub(remainder), rest + remainder]
     }
 
     /// The value as an operand of `class`, cut or sign-extended to fit.

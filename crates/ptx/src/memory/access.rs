@@ -4,14 +4,15 @@ use cute_rs::value::IntoCoord;
 
 use super::encoding::{decode, encode, word_class};
 use super::{Pointer, Storage};
-use crate::error::invalid;
+use crate::error::{ensure, invalid};
 use crate::ir::{Arg, Reg, args};
 use crate::trace::{emit, emit_if, locate, register};
 use crate::{Coords, DType, Int, Pred, Result, Scalar, Space, Tensor, Value, when};
 
 /// Reads and writes single elements of a tensor in any [`Space`], converting to and from its type.
 ///
-/// Floats round to nearest, and saturate in the integer and 8-bit types. Integers wrap.
+/// Floats round to nearest, and saturate in the integer and 8-bit types. Integers wrap. An integer
+/// that is read as a [`Float`](crate::Float) becomes an `f32`, and an `f64` reaches the narrower types through one.
 pub trait Elements {
     /// The element at `coord`.
     fn get<T: Scalar>(&self, coord: impl IntoCoord<Int>) -> Result<T>;
@@ -40,7 +41,7 @@ impl<E: Space> Elements for Tensor<E> {
     #[track_caller]
     fn get_if<T: Scalar>(&self, condition: Pred, coord: impl IntoCoord<Int>) -> Result<T> {
         locate();
-        let (storage, offset) = ((*self.engine()).into(), self.locate(coord)?.linear());
+        let (storage, offset) = ((*self.engine()).into(), offset_of(self, coord)?);
         if let Storage::Registers(registers) = storage {
             let zero = if registers.dtype.is_float() { Value::from(0.0) } else { Value::from(0) };
             return Ok(
@@ -56,7 +57,7 @@ impl<E: Space> Elements for Tensor<E> {
     #[track_caller]
     fn set_if(&self, condition: Pred, coord: impl IntoCoord<Int>, value: impl Into<Value>) -> Result {
         locate();
-        let (storage, offset, value) = ((*self.engine()).into(), self.locate(coord)?.linear(), value.into());
+        let (storage, offset, value) = ((*self.engine()).into(), offset_of(self, coord)?, value.into());
         if let Storage::Registers(registers) = storage {
             let index = registers.index(offset)?;
             return when(condition, || registers.set([(index, value)]));
@@ -65,6 +66,17 @@ impl<E: Space> Elements for Tensor<E> {
         store(storage.pointer(offset, 1)?, dtype.bytes(), vec![encode(dtype, &[value])], condition);
         Ok(())
     }
+}
+
+/// Where the element at `coord` lies in the engine, unless it provably lies outside the tensor.
+fn offset_of<E: Space>(tensor: &Tensor<E>, coord: impl IntoCoord<Int>) -> Result<Int> {
+    let offset = tensor.locate(coord)?.linear();
+    if let Ok(Some(inside)) = tensor.layout().to_const().and_then(|layout| layout.offset_range()) {
+        let reached = (offset - tensor.origin().linear()).range();
+        let overlaps = reached.start() <= inside.end() && inside.start() <= reached.end();
+        ensure!(overlaps, "the offsets {reached:?} lie outside {}", tensor.layout());
+    }
+    Ok(offset)
 }
 
 /// The type suffix and the operand of an access of `bytes` bytes.
@@ -128,7 +140,7 @@ pub fn atomic<T: Scalar, E: Space>(
         (AtomicOp::Or, _) => Some(format!("or.b{bits}")),
     };
     let operation = operation.ok_or_else(|| invalid!("there is no atomic {op:?} on {dtype}"))?;
-    let pointer = storage.pointer(tensor.locate(coord)?.linear(), 1)?;
+    let pointer = storage.pointer(offset_of(tensor, coord)?, 1)?;
     let [old, operand] = [(); 2].map(|()| register(word_class(dtype)));
     emit(format!("mov.b{bits}"), args![operand, encode(dtype, &[value.into()])]);
     emit(format!("atom.{}.{operation}", pointer.space()), args![old, pointer, operand]);

@@ -9,6 +9,7 @@ pub use warpgroup::{WgmmaA, wgmma, wgmma_commit, wgmma_fence, wgmma_wait};
 
 use crate::error::{ensure, invalid};
 use crate::ir::{Arg, Reg, args};
+use crate::thread::require_member;
 use crate::trace::{Feature, emit, locate};
 use crate::{DType, Int, Registers, Result, Space, Tensor};
 
@@ -69,6 +70,7 @@ fn for_each_atom<A: Space, B: Space>(
     c: &Tensor<Registers>,
     mut instruction: impl FnMut(&Tensor<A>, &Tensor<B>, &Tensor<Registers>, i64) -> Result,
 ) -> Result {
+    require_member("the MMA", tiled.index(), tiled.tiled().threads())?;
     let shapes = [a.layout().extents(), b.layout().extents(), c.layout().extents()];
     let agree = matches!([&shapes[0][..], &shapes[1][..], &shapes[2][..]], [[m, k], [n, k2], [m2, n2]] if (m, n, k) == (m2, n2, k2));
     ensure!(agree, "the tiles {shapes:?} are not (M,K), (N,K) and (M,N)");

@@ -1,0 +1,5 @@
+//! What the builder prints and what it refuses. Its kernels run in `cute-runtime`'s tests.
+
+mod errors;
+mod form;
+mod typed_layouts;
