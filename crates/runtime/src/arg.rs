@@ -54,6 +54,10 @@ impl<'a> Arg<'a> {
         }
     }
 
+    pub(crate) fn tensor_map(&self) -> Option<&TensorMap<'a>> {
+        if let Value::TensorMap(map) = self.0 { Some(map) } else { None }
+    }
+
     /// The memory that the kernel can reach through this argument.
     pub(crate) fn region(&self) -> Option<Region<'a>> {
         match self.0 {

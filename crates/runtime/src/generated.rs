@@ -58,27 +58,30 @@ impl LoadedKernel {
         unsafe { self.launch_with(stream, &self.config(grid), args) }
     }
 
-    /// Queues the kernel, once the arguments have the ranges, divisors and alignments that it assumes.
+    /// Queues the kernel, once the arguments have the ranges, divisors, alignments and boxes that it assumes.
     ///
     /// # Safety
     ///
     /// As for [`Stream::launch`].
     pub unsafe fn launch_with(&self, stream: &Stream, config: &LaunchConfig, args: &[Arg<'_>]) -> Result<()> {
         for (index, (param, arg)) in self.params.iter().zip(args).enumerate() {
-            check_assumption(index, &param.kind, arg.as_bytes())
-                .map_err(|problem| self.function.refusal(problem))?;
+            check_assumption(index, &param.kind, arg).map_err(|problem| self.function.refusal(problem))?;
         }
         // SAFETY: the caller's promise is the same.
         unsafe { stream.launch(&self.function, config, args) }
     }
 }
 
-fn check_assumption(index: usize, kind: &ParamKind, bytes: &[u8]) -> Result<(), LaunchError> {
+fn check_assumption(index: usize, kind: &ParamKind, arg: &Arg<'_>) -> Result<(), LaunchError> {
     let (range, divisor) = match kind {
         ParamKind::Int { range, divisor, .. } => (range.clone(), *divisor),
         ParamKind::Pointer { alignment, .. } => (0..=i64::MAX, *alignment),
+        ParamKind::TensorMap(tma_box) if arg.tensor_map().is_some_and(|map| !map.spec.moves(tma_box)) => {
+            return Err(LaunchError::WrongBox { index });
+        }
         _ => return Ok(()),
     };
+    let bytes = arg.as_bytes();
     let value = match bytes.len() {
         4 => bytemuck::pod_read_unaligned::<i32>(bytes).into(),
         8 => bytemuck::pod_read_unaligned::<i64>(bytes),
@@ -113,5 +116,12 @@ impl TensorMapSpec {
         }
         let swizzle = SwizzleWidth::from_bytes(tma_box.swizzle().bytes() as u32).unwrap_or_default();
         Self::new(tma_box.dtype(), &ordered[..rank], &bytes[1..rank], &sides[..rank], swizzle)
+    }
+
+    fn moves(&self, tma_box: &TmaBox) -> bool {
+        let sides = tma_box.order().iter().map(|&axis| tma_box.extents()[axis] as u32);
+        self.dtype == tma_box.dtype()
+            && i64::from(self.swizzle.bytes().max(16)) == tma_box.swizzle().bytes()
+            && sides.eq(self.box_extents[..self.rank].iter().copied())
     }
 }

@@ -102,6 +102,11 @@ pub enum LaunchError {
     /// An integer or an address lacks the divisor that the kernel relies on.
     #[error("its parameter {index} (from 0) must be a multiple of {divisor}, but is {value}")]
     NotAMultiple { index: usize, value: i64, divisor: i64 },
+    /// A tensor map does not move the box that a generated kernel declared.
+    #[error(
+        "its parameter {index} (from 0) is a tensor map of another type, box or swizzle; see `TensorMapSpec::for_box`"
+    )]
+    WrongBox { index: usize },
     /// The grid is larger than any GPU allows.
     #[error("the grid {grid} exceeds {MAX_GRID}")]
     GridTooLarge { grid: Dim3 },

@@ -186,6 +186,7 @@ pub(crate) struct Descriptor(pub(crate) [u8; 128]);
 #[derive(Clone, Copy, Debug)]
 pub struct TensorMap<'a> {
     descriptor: Descriptor,
+    pub(crate) spec: TensorMapSpec,
     pub(crate) region: Region<'a>,
 }
 
@@ -222,6 +223,10 @@ impl Device {
                 TensorMapError::OutOfBounds { needed: spec.span_bytes(), available: region.bytes }.into()
             );
         }
-        Ok(TensorMap { descriptor: self.0.backend.encode_tensor_map(region.address, spec)?, region })
+        Ok(TensorMap {
+            descriptor: self.0.backend.encode_tensor_map(region.address, spec)?,
+            spec: *spec,
+            region,
+        })
     }
 }
