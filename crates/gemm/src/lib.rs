@@ -47,3 +47,8 @@ pub use mat_layout::MatLayout;
 pub use plan::Plan;
 pub use problem::{Problem, Role};
 pub use view::{MatMut, MatRef};
+
+/// The manual's examples are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../guide.md")]
+struct Guide;

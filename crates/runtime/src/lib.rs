@@ -90,3 +90,8 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/runtime.md")]
 struct Manual;
+
+/// The examples in the manual for writing a kernel are tests.
+#[cfg(doctest)]
+#[doc = include_str!("../kernels.md")]
+struct KernelManual;
