@@ -11,8 +11,6 @@ use cute_rs::{TiledCopy, TiledMma, layout, operand, shape, tiler};
 use cute_runtime::{Device, DeviceSpec, args};
 use half::f16;
 
-const STAGES: i64 = 3;
-
 /// Each block of four warps computes a 64x64 tile of D, and takes K in steps of 32.
 fn generate(arch: Arch) -> Result<Kernel> {
     Kernel::build("tensor_core_gemm", arch, 128, |kernel| {
@@ -29,7 +27,8 @@ fn generate(arch: Arch) -> Result<Kernel> {
             TiledCopy::new(CpAsync::<F16, 8>::default(), layout!((32,4):(4,1)), layout!((1,8):(0,1)));
         let stages = KMajorAtom::<F16, 64>::default().tile_to_shape(shape!((64, 32, 3)));
         let (stages_a, stages_b) = (kernel.shared(stages)?, kernel.shared(stages)?);
-        let pipeline = AsyncStages::new(STAGES)?;
+        let ahead = stages_a.layout().mode(2)?.const_size()? - 1;
+        let pipeline = AsyncStages::new(ahead + 1)?;
         let fetch = |step: Int| -> Result {
             let stage = pipeline.acquire();
             for (matrix, stages, block) in [(&a, &stages_a, row), (&b, &stages_b, column)] {
@@ -53,10 +52,10 @@ fn generate(arch: Arch) -> Result<Kernel> {
         let sums = Registers::for_mma(warps, Operand::C, shape!((64, 64)))?;
         sums.fill(0.0)?;
 
-        (0..STAGES - 1).try_for_each(|step| fetch(step.into()))?;
+        (0..ahead).try_for_each(|step| fetch(step.into()))?;
         for_range(k.div_ceil(32), |step| {
             let stage = pipeline.next_full();
-            fetch(step + (STAGES - 1))?;
+            fetch(step + ahead)?;
             copy(loader_a.thread(thread), &stages_a.slice((.., .., stage))?, &held_a)?;
             copy(loader_b.thread(thread), &stages_b.slice((.., .., stage))?, &held_b)?;
             mma(warps.thread(thread), &held_a, &held_b, &sums)

@@ -95,7 +95,7 @@ fn asynchronous_copies_fill_the_overhang_with_zeros(rig: &Rig) -> Test {
         for divisor in [1, count] {
             check_edges(rig, dtype, divisor, |Ends { source, staged, destination, coords }| {
                 copy_within(
-                    &by_rows(CopyAtom::cp_async(dtype, count)?)?.thread(lane()),
+                    by_rows(CopyAtom::cp_async(dtype, count)?)?.thread(lane()),
                     source,
                     staged,
                     coords,
@@ -104,7 +104,7 @@ fn asynchronous_copies_fill_the_overhang_with_zeros(rig: &Rig) -> Test {
                 cp_async_wait(0);
                 sync_warp();
                 copy_within(
-                    &by_rows(CopyAtom::vector(dtype, count)?)?.thread(lane()),
+                    by_rows(CopyAtom::vector(dtype, count)?)?.thread(lane()),
                     staged,
                     destination,
                     coords,

@@ -59,17 +59,15 @@ fn check_mma(rig: &Rig, atom: MmaAtom) -> Test {
 fn ampere_multiplies_with_each_atom(rig: &Rig) -> Test {
     let halves = [[F16, F16, F16], [F16, F16, F32], [BF16, BF16, F32]];
     let bytes = [[I8, I8, I32], [I8, U8, I32], [U8, I8, I32], [U8, U8, I32]];
-    let families: [(&[[i64; 3]], &[[DType; 3]]); 4] = [
-        (&[[16, 8, 8], [16, 8, 16]], &halves),
-        (&[[16, 8, 4], [16, 8, 8]], &[[TF32, TF32, F32]]),
-        (&[[8, 8, 4]], &[[F64; 3]]),
-        (&[[8, 8, 16], [16, 8, 16], [16, 8, 32]], &bytes),
-    ];
-    for (shapes, types) in families {
-        for &shape in shapes {
-            types.iter().try_for_each(|&types| check_mma(rig, MmaAtom::warp(shape, types)?))?;
-        }
-    }
+    let check_all = |shapes: &[[i64; 3]], types: &[[DType; 3]]| {
+        let mut atoms =
+            shapes.iter().flat_map(|&shape| types.iter().map(move |&types| MmaAtom::warp(shape, types)));
+        atoms.try_for_each(|atom| check_mma(rig, atom?))
+    };
+    check_all(&[[16, 8, 8], [16, 8, 16]], &halves)?;
+    check_all(&[[16, 8, 4], [16, 8, 8]], &[[TF32, TF32, F32]])?;
+    check_all(&[[8, 8, 4]], &[[F64; 3]])?;
+    check_all(&[[8, 8, 16], [16, 8, 16], [16, 8, 32]], &bytes)?;
     [F32, F64].into_iter().try_for_each(|dtype| check_mma(rig, MmaAtom::fma(dtype)?))
 }
 
