@@ -43,12 +43,24 @@ pub struct KernelConfig {
     pub swizzle: SwizzleWidth,
     /// Tiles are visited in bands of this many rows of them, so that neighbours in time share data in L2.
     pub band: u16,
+    /// The slices that K is cut into. With several, each is summed by its own blocks into the workspace, and a
+    /// second kernel adds them in order.
+    pub splits: u16,
 }
 
 impl KernelConfig {
-    /// A configuration without clusters, and with the usual swizzle and band.
-    pub fn new(mainloop: Mainloop, tile: [u16; 3], stages: u16, warps: [u16; 2]) -> Self {
-        Self { mainloop, tile, stages, warps, cluster: [1, 1], swizzle: SwizzleWidth::B128, band: 8 }
+    /// A configuration without clusters, and with the usual swizzle, band and splits.
+    pub const fn new(mainloop: Mainloop, tile: [u16; 3], stages: u16, warps: [u16; 2]) -> Self {
+        Self {
+            mainloop,
+            tile,
+            stages,
+            warps,
+            cluster: [1, 1],
+            swizzle: SwizzleWidth::B128,
+            band: 8,
+            splits: 1,
+        }
     }
 
     pub(crate) fn refuse(&self, reason: impl fmt::Display) -> Error {
@@ -58,10 +70,11 @@ impl KernelConfig {
 
 impl fmt::Display for KernelConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { mainloop, tile: [m, n, k], stages, warps, cluster, swizzle, band } = self;
+        let Self { mainloop, tile: [m, n, k], stages, warps, cluster, swizzle, band, splits } = self;
         let name = if *mainloop == Mainloop::Wgmma { "wgmma" } else { "mma" };
         write!(f, "{name} tile={m}x{n}x{k} stages={stages} warps={}x{}", warps[0], warps[1])?;
-        write!(f, " cluster={}x{} swizzle={} band={band}", cluster[0], cluster[1], swizzle.bytes())
+        write!(f, " cluster={}x{} swizzle={} band={band}", cluster[0], cluster[1], swizzle.bytes())?;
+        if *splits > 1 { write!(f, " splits={splits}") } else { Ok(()) }
     }
 }
 
@@ -89,6 +102,7 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             "warps" => config.warps = numbers(key, value)?,
             "cluster" => config.cluster = numbers(key, value)?,
             "band" => [config.band] = numbers(key, value)?,
+            "splits" => [config.splits] = numbers(key, value)?,
             "swizzle" => {
                 let width = SwizzleWidth::ALL.into_iter().find(|width| width.bytes().to_string() == value);
                 config.swizzle = width.ok_or("`swizzle` must be 16, 32, 64 or 128")?;

@@ -27,6 +27,7 @@ mod error;
 mod kernels;
 mod mat_layout;
 mod overlap;
+mod pass;
 mod plan;
 mod planner;
 mod problem;

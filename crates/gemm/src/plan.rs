@@ -1,16 +1,16 @@
 //! A GEMM that is chosen and compiled, and can be run any number of times.
 
 use std::fmt;
-use std::hash::Hash;
+
 use std::sync::Arc;
 
 use cute_ptx::ParamKind;
-use cute_runtime::{Arg, LaunchConfig, LoadedKernel, TensorMap, TensorMapSpec};
+use cute_runtime::{Arg, LoadedKernel, TensorMap, TensorMapSpec};
 use smallvec::SmallVec;
 
-use crate::blueprint::WORKSPACE_ALIGNMENT;
-use crate::kernels::{self, Argument, Generated};
-use crate::problem::{INLINE_OPERANDS, find, insert};
+use crate::kernels::{Argument, Generated, KernelSpec};
+use crate::pass::{Pass, Place, WORKSPACE_ALIGNMENT};
+use crate::problem::find;
 use crate::{
     Arch, Blueprint, DType, Device, Error, Gemm, MatLayout, MatRef, Options, Problem, Result, Role, Slice,
     SliceMut, Stream,
@@ -46,9 +46,8 @@ const INLINE_ARGUMENTS: usize = 96;
 pub struct Plan {
     problem: Problem,
     blueprint: Blueprint,
-    repacks: SmallVec<[Arc<Compiled>; 2]>,
-    /// `None` if there is nothing to compute.
-    gemm: Option<Arc<Compiled>>,
+    /// One for each pass; none if there is nothing to compute.
+    kernels: Vec<Arc<Compiled>>,
 }
 
 /// A kernel on a device.
@@ -58,22 +57,13 @@ struct Compiled {
     arguments: Vec<Argument>,
     /// How many of its clusters, or blocks, run at once.
     resident: u32,
+    cluster_blocks: u32,
     dependent: bool,
 }
 
 impl Compiled {
-    fn cached<K>(device: &Device, key: &K, generate: impl FnOnce() -> Result<Generated>) -> Result<Arc<Self>>
-    where
-        K: Clone + Hash + Eq + Send + Sync + 'static,
-    {
-        device.cached(key, || Self::new(device, generate()?, str::to_owned))
-    }
-
-    fn new(
-        device: &Device,
-        Generated { kernel, arguments }: Generated,
-        edit: impl FnOnce(&str) -> String,
-    ) -> Result<Self> {
+    fn new(device: &Device, spec: &KernelSpec, edit: impl FnOnce(&str) -> String) -> Result<Self> {
+        let Generated { kernel, arguments } = spec.generate()?;
         let loaded = device.load_edited(&kernel, &edit(kernel.ptx()))?;
         let resident = match kernel.cluster() {
             Some(_) => loaded.function().resident_clusters(&loaded.config(0))?,
@@ -83,6 +73,7 @@ impl Compiled {
             kernel: loaded,
             arguments,
             resident: resident.max(1),
+            cluster_blocks: kernel.cluster().map_or(1, |shape| shape.into_iter().product()),
             dependent: kernel.arch() >= Arch::Sm90a,
         })
     }
@@ -97,14 +88,11 @@ impl Plan {
     /// As [`new`](Self::new), with some choices made by the caller.
     pub fn with_options(device: &Device, problem: &Problem, options: Options) -> Result<Self> {
         let blueprint = Blueprint::new(device.facts(), problem, options)?;
-        let repacks = blueprint
-            .repacks
-            .iter()
-            .map(|repack| Compiled::cached(device, &repack.spec, || Ok(repack.spec.generate()?)));
-        let gemm = || Compiled::cached(device, &blueprint.spec, || kernels::generate(&blueprint.spec));
-        let (repacks, gemm) =
-            (repacks.collect::<Result<_>>()?, (!blueprint.shape.is_empty()).then(gemm).transpose()?);
-        Ok(Self { problem: problem.clone(), blueprint, repacks, gemm })
+        let passes = blueprint.passes.list.iter().filter(|_| !blueprint.shape.is_empty());
+        let compile =
+            |pass: &Pass| device.cached(&pass.kernel, || Compiled::new(device, &pass.kernel, str::to_owned));
+        let kernels = passes.map(compile).collect::<Result<_>>()?;
+        Ok(Self { problem: problem.clone(), blueprint, kernels })
     }
 
     /// The same plan with the GEMM kernel's PTX passed through `edit`, to test what the virtual GPU reports.
@@ -115,8 +103,12 @@ impl Plan {
                 cute_runtime::Error::Unsupported("only the virtual GPU runs edited kernels safely").into()
             );
         }
-        let gemm = Compiled::new(device, kernels::generate(&self.blueprint.spec)?, edit)?;
-        Ok(Self { gemm: Some(Arc::new(gemm)), ..self.clone() })
+        let mut mutant = self.clone();
+        let mut passes = self.blueprint.passes.list.iter().zip(&mut mutant.kernels);
+        if let Some((pass, compiled)) = passes.find(|(pass, _)| matches!(pass.kernel, KernelSpec::Gemm(_))) {
+            *compiled = Arc::new(Compiled::new(device, &pass.kernel, edit)?);
+        }
+        Ok(mutant)
     }
 
     /// What was chosen, and its PTX.
@@ -135,31 +127,12 @@ impl Plan {
         self.problem.admit(&call.problem)?;
         let workspace = self.usable_part(workspace.map(SliceMut::into_slice))?;
         call.check_memory(stream, workspace)?;
-        let Some(gemm) = &self.gemm else { return Ok(()) };
-
-        let Blueprint { shape, spec, repacks, turns, .. } = &self.blueprint;
-        let mut memory: SmallVec<[_; INLINE_OPERANDS]> = call.memory.iter().copied().collect();
-        for (repack, compiled) in repacks.iter().zip(&self.repacks) {
-            let source = find(&memory, repack.role).ok_or(Error::Missing(repack.role))?;
-            let destination =
-                workspace.ok_or(Error::Missing(Role::Workspace))?.from_first.slice(repack.offset..)?;
-            if call.alpha != 0.0 {
-                let layouts = [(Role::A, repack.source), (Role::D, repack.destination)];
-                let ends = Values {
-                    plan: self,
-                    call: &call,
-                    layouts: &layouts,
-                    memory: &[(Role::A, source), (Role::D, destination)],
-                };
-                ends.launch(stream, compiled, repack.blocks)?;
-            }
-            insert(&mut memory, repack.role, destination);
-        }
-
-        let clusters = if spec.is_persistent() { gemm.resident.min(*turns) } else { *turns };
-        let blocks = clusters * spec.config.cluster.into_iter().map(u32::from).product::<u32>();
-        Values { plan: self, call: &call, layouts: &shape.operands, memory: &memory }
-            .launch(stream, gemm, blocks)
+        let passes = self.blueprint.passes.list.iter().zip(&self.kernels);
+        passes.filter(|(pass, _)| call.alpha != 0.0 || !pass.is_preliminary).try_for_each(
+            |(pass, compiled)| {
+                Values { blueprint: &self.blueprint, call: &call, pass, workspace }.launch(stream, compiled)
+            },
+        )
     }
 
     /// The aligned part of `workspace` that the plan writes.
@@ -184,14 +157,14 @@ impl fmt::Display for Plan {
 
 /// What the [`Argument`]s of one launch stand for.
 struct Values<'a, 'call> {
-    plan: &'a Plan,
+    blueprint: &'a Blueprint,
     call: &'a Gemm<'call>,
-    layouts: &'a [(Role, MatLayout)],
-    memory: &'a [(Role, Slice<'a, u8>)],
+    pass: &'a Pass,
+    workspace: Option<MatRef<'a>>,
 }
 
 impl<'a> Values<'a, '_> {
-    fn launch(&self, stream: &Stream, compiled: &Compiled, blocks: u32) -> Result {
+    fn launch(&self, stream: &Stream, compiled: &Compiled) -> Result {
         let params = || compiled.arguments.iter().copied().zip(compiled.kernel.params());
         let mut maps = SmallVec::<[(Role, TensorMap<'a>); 3]>::new();
         for (argument, param) in params() {
@@ -215,7 +188,9 @@ impl<'a> Values<'a, '_> {
         for (argument, param) in params() {
             args.push(self.arg(argument, &param.kind, &maps)?);
         }
-        let config: LaunchConfig = compiled.kernel.config(blocks).dependent(compiled.dependent);
+        let clusters =
+            if self.pass.persistent { self.pass.turns.min(compiled.resident) } else { self.pass.turns };
+        let config = compiled.kernel.config(clusters * compiled.cluster_blocks).dependent(compiled.dependent);
         // SAFETY: the kernel touches only the elements of its operands' layouts. Each view was checked against
         // its slice when it was made, the plan has admitted those layouts, and what is written is borrowed
         // mutably and overlaps nothing else. A dependent launch waits before its first access.
@@ -228,7 +203,7 @@ impl<'a> Values<'a, '_> {
         kind: &ParamKind,
         maps: &'b [(Role, TensorMap<'a>)],
     ) -> Result<Arg<'b>> {
-        let shape = &self.plan.blueprint.shape;
+        let (shape, multiplies) = (&self.blueprint.shape, self.call.alpha != 0.0);
         let int = |value: i64| match kind {
             ParamKind::Int { dtype: DType::I32, .. } => Arg::from(value as i32),
             _ => Arg::from(value),
@@ -239,8 +214,9 @@ impl<'a> Values<'a, '_> {
         Ok(match argument {
             Argument::M => int(shape.m as i64),
             Argument::N => int(shape.n as i64),
-            Argument::K => int(if self.call.alpha == 0.0 { 0 } else { shape.k as i64 }),
+            Argument::K => int(if multiplies { shape.k as i64 } else { 0 }),
             Argument::Batch => int(shape.batch as i64),
+            Argument::Splits => int(if multiplies { self.blueprint.kernel().splits.into() } else { 0 }),
             Argument::Alpha => float(self.call.alpha),
             Argument::Beta => float(self.call.beta),
             Argument::Scalar(role) => float(find(&self.call.scalars, role).ok_or(Error::Missing(role))?),
@@ -256,10 +232,15 @@ impl<'a> Values<'a, '_> {
     }
 
     fn layout(&self, role: Role) -> Result<MatLayout> {
-        find(self.layouts, role).ok_or(Error::Missing(role))
+        Ok(find(&self.pass.operands, role).ok_or(Error::Missing(role))?.0)
     }
 
     fn memory(&self, role: Role) -> Result<Slice<'a, u8>> {
-        find(self.memory, role).ok_or(Error::Missing(role))
+        match find(&self.pass.operands, role).ok_or(Error::Missing(role))?.1 {
+            Place::Call(role) => find(&self.call.memory, role).ok_or(Error::Missing(role)),
+            Place::Workspace(offset) => {
+                Ok(self.workspace.ok_or(Error::Missing(Role::Workspace))?.from_first.slice(offset..)?)
+            }
+        }
     }
 }

@@ -16,21 +16,41 @@ pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
     if has_wgmma && shape.m.min(shape.n).min(shape.k) > 0 { Mainloop::Wgmma } else { Mainloop::MmaSync }
 }
 
-/// Sets `spec`'s configuration to the candidate of its mainloop that the cost model likes best.
-pub(crate) fn configure(spec: &mut GemmSpec, shape: &Shape, facts: &DeviceFacts) {
+/// The candidate of `spec`'s mainloop that the cost model likes best.
+pub(crate) fn choose(mut spec: GemmSpec, shape: &Shape, facts: &DeviceFacts) -> KernelConfig {
     let shared_bytes = i64::from(facts.shared_bytes_per_block.min(spec.arch.max_shared_bytes()));
     let mut best = (f64::INFINITY, spec.config);
-    for candidate in candidates(spec, shape) {
-        spec.config = candidate;
-        let staging = Staging::of(spec).filter(|_| candidate.mainloop == Mainloop::Wgmma);
-        let room = shared_bytes - BARRIER_BYTES - staging.map_or(0, |staging| staging.bytes());
-        spec.config.stages = (room / spec.stage_bytes()).min(candidate.stages.into()) as u16;
-        let cycles = cycles(spec, shape, facts);
-        if spec.config.stages >= 3 && spec.accumulator_registers() <= 128 && cycles < best.0 {
-            best = (cycles, spec.config);
+    for candidate in candidates(&spec, shape) {
+        for splits in [1, splits_to_fill(&candidate, shape, facts)] {
+            spec.config = KernelConfig { splits, ..candidate };
+            let room = shared_bytes - BARRIER_BYTES - Staging::bytes_for(&spec);
+            spec.config.stages = (room / spec.stage_bytes()).min(candidate.stages.into()) as u16;
+            let cycles = cycles(&spec, shape, facts);
+            if spec.config.stages >= 3 && spec.accumulator_registers() <= 128 && cycles < best.0 {
+                best = (cycles, spec.config);
+            }
         }
     }
-    spec.config = best.1;
+    best.1
+}
+
+/// The blocks that the result is cut into, counting those that only fill up a cluster.
+fn tiles(config: &KernelConfig, shape: &Shape) -> f64 {
+    let along = |extent: usize, side: usize| {
+        extent.div_ceil(config.tile[side].into()).next_multiple_of(config.cluster[side].into()) as f64
+    };
+    (along(rows(shape), 0) * along(shape.n, 1) * shape.batch as f64).max(1.0)
+}
+
+/// The rows of a matrix, or of an average group.
+fn rows(shape: &Shape) -> usize {
+    if shape.grouped { shape.m.div_ceil(shape.batch.max(1)) } else { shape.m }
+}
+
+/// The slices of K that give each SM a block, as long as each slice can fill a pipeline.
+fn splits_to_fill(config: &KernelConfig, shape: &Shape, facts: &DeviceFacts) -> u16 {
+    let most = if shape.grouped || shape.is_empty() { 1 } else { shape.k / usize::from(config.tile[2]) / 4 };
+    ((f64::from(facts.sm_count) / tiles(config, shape)) as usize).min(most).clamp(1, 64) as u16
 }
 
 /// Each candidate has the most stages that are of use to it.
@@ -72,12 +92,8 @@ fn candidates(spec: &GemmSpec, shape: &Shape) -> Vec<KernelConfig> {
 fn cycles(spec: &GemmSpec, shape: &Shape, facts: &DeviceFacts) -> f64 {
     let KernelConfig { tile, cluster, mainloop, .. } = spec.config;
     let ([m, n, _], [cluster_m, cluster_n]) = (tile.map(f64::from), cluster.map(f64::from));
-    let along = |extent: usize, side: usize| {
-        (extent as f64 / f64::from(tile[side] * cluster[side])).ceil() * f64::from(cluster[side])
-    };
-    let batch = shape.batch.max(1);
-    let rows = if shape.grouped { shape.m.div_ceil(batch) } else { shape.m };
-    let tiles = (along(rows, 0) * along(shape.n, 1) * batch as f64).max(1.0);
+    let (splits, rows) = (f64::from(spec.config.splits), rows(shape));
+    let tiles = tiles(&spec.config, shape) * splits;
     let sms = f64::from(facts.sm_count.max(1));
     let waves = (tiles / sms).ceil();
 
@@ -95,7 +111,12 @@ fn cycles(spec: &GemmSpec, shape: &Shape, facts: &DeviceFacts) -> f64 {
     let l2 = (m.min(rows as f64) / cluster_n + n / cluster_m) * bytes / l2_bytes_per_sm;
     // Even where it hides, traffic costs power, and so clock speed.
     let step = tensor_cores.max(shared_memory).max(l2) + 0.1 * (shared_memory + l2) + 40.0;
-    let k_tiles = shape.k.div_ceil(tile[2].into()) as f64;
+    let k_tiles = (shape.k.div_ceil(tile[2].into()) as f64 / splits).ceil();
+    let reduction = if splits > 1.0 {
+        4000.0 + 8.0 * (shape.m * shape.n) as f64 * shape.batch as f64 * splits / 2000.0
+    } else {
+        0.0
+    };
     let launch = if cluster == [1, 1] { 0.0 } else { 1200.0 };
-    waves * (k_tiles * step + m * n / 16.0 + 300.0) + launch
+    waves * (k_tiles * step + m * n / 16.0 + 300.0) + launch + reduction
 }

@@ -34,7 +34,9 @@ impl Accumulator {
     pub(super) fn load_scales(&self, params: &Params, work: Work, k_tile: Int) -> Result<BlockScales> {
         let coords = self.thread.partition(Operand::C, &work.coords(params.n)?)?;
         let load = |scales: &Tensor<Global>| {
-            let stored = self.thread.partition(Operand::C, &work.tile(scales)?.slice((.., .., k_tile))?)?;
+            let stored = self
+                .thread
+                .partition(Operand::C, &work.tile(scales)?.slice((.., .., work.first_k_tile + k_tile))?)?;
             let held = Registers::like(&stored)?;
             copy_vectorized(&stored, &held, Some(&coords)).map(|()| held)
         };

@@ -27,19 +27,27 @@ pub(super) struct Finisher<'a> {
 impl Finisher<'_> {
     pub(super) fn finish(&self, work: Work, sums: &Tensor<Registers>) -> Result {
         comment("Epilogue");
+        let (work, is_integer) = (work.in_output(), self.spec.math.types[2] == DType::I32);
+        let unchanged = || {
+            self.for_each_chunk(work, |chunk| {
+                let sums = chunk.own(sums)?;
+                if is_integer {
+                    chunk.store_d(sums.values::<Int>()?)
+                } else {
+                    chunk.store_d(sums.values::<Float>()?)
+                }
+            })
+        };
+        let computed = || self.for_each_chunk(work, |chunk| chunk.compute(sums));
         let only_scales = self.spec.epilogue.is_identity() && self.params.tensors.len() == 1;
-        if only_scales
-            && self.spec.math.types[2] == DType::I32
-            && self.spec.format(Role::D).dtype == DType::I32
-        {
+        if self.spec.splits_k {
+            unchanged()
+        } else if only_scales && is_integer && self.spec.format(Role::D).dtype == DType::I32 {
             // Exact scaling of integers goes through f64, which is slow; the usual alpha needs none.
-            let unscaled =
-                || self.for_each_chunk(work, |chunk| chunk.store_d(chunk.own(sums)?.values::<Int>()?));
-            return if_else(self.params.alpha.equals(1.0), unscaled, || {
-                self.for_each_chunk(work, |chunk| chunk.compute(sums))
-            });
+            if_else(self.params.alpha.equals(1.0), unchanged, computed)
+        } else {
+            computed()
         }
-        self.for_each_chunk(work, |chunk| chunk.compute(sums))
     }
 
     fn for_each_chunk(&self, work: Work, body: impl Fn(&Chunk<'_>) -> Result) -> Result {

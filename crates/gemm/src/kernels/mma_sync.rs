@@ -12,25 +12,41 @@ use super::finish::Finisher;
 use super::params::{Declare, Params};
 use super::scheduler::{Work, for_each_tile};
 use super::spec::GemmSpec;
-use super::{Generated, VECTOR_BYTES, coalesced_copy, operand_of, shared_tiles};
+use super::{Generated, VECTOR_BYTES, atoms, coalesced_copy, operand_of, shared_tiles};
 use crate::Role;
 
 pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
     if spec.config.cluster != [1, 1] {
         return Err("this mainloop has no clusters".to_owned());
     }
-    let step = tiled_mma(spec).map_err(|error| error.to_string())?.tile_shape()[2];
+    let step = atoms::warp_mma(spec).map_err(|error| error.to_string())?.tile_shape()[2];
     if spec.tile()[2] % (2 * step) != 0 {
         return Err(format!("the tile's K must be a multiple of {}: two steps", 2 * step));
     }
+    for role in [Role::A, Role::B] {
+        let (tile, fetcher) = (spec.tile_of(role), fetcher(spec, role).map_err(|error| error.to_string())?);
+        if tile.iter().zip(fetcher.tile_shape()).any(|(extent, pass)| extent % pass != 0) {
+            return Err(format!(
+                "the threads copy {:?} of {role} at a time, which does not divide {tile:?}",
+                fetcher.tile_shape()
+            ));
+        }
+    }
     Ok(())
+}
+
+/// The copy of a tile of A or B into shared memory.
+fn fetcher(spec: &GemmSpec, role: Role) -> Result<TiledCopy> {
+    let dtype = spec.format(role).dtype;
+    let vector = CopyAtom::cp_async(dtype, VECTOR_BYTES / dtype.bytes() as i64)?;
+    coalesced_copy(vector, spec.major(role), spec.tile_of(role), spec.mma_threads())
 }
 
 pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
     let mut arguments = Vec::new();
     let kernel = Kernel::build(&spec.name("mma"), spec.arch, spec.mma_threads() as u32, |k| {
         k.blocks_per_sm(1);
-        let thread = tiled_mma(spec)?.thread(thread_idx(0));
+        let thread = atoms::warp_mma(spec)?.thread(thread_idx(0));
         let declare = &mut Declare { builder: k, arguments: &mut arguments };
         let params = Params::declare(declare, spec)?;
         let [a, b] = [Role::A, Role::B].map(|role| Factor::declare(declare, spec, &params, &thread, role));
@@ -81,7 +97,7 @@ fn multiply(
     let reading = Var::int(pipeline.next_full(), 0..=ahead);
     load(reading.get(), 0)?;
 
-    for_range(params.k.div_ceil(depth), |k_tile| {
+    for_range(work.k_tiles, |k_tile| {
         let scales = accumulator.load_scales(params, work, k_tile)?;
         let writing = pipeline.acquire();
         for step in 0..steps {
@@ -102,34 +118,11 @@ fn multiply(
     })?;
     // Zeros are still on their way to shared memory, which the next tile or the next block will use.
     if spec.is_persistent() {
-        pipeline.drain()
+        pipeline.drain();
     } else {
-        cp_async_wait(0)
-    };
-    Ok(())
-}
-
-/// The block's warps, and the step that they take together.
-fn tiled_mma(spec: &GemmSpec) -> Result<TiledMma> {
-    let (types @ [input, ..], [rows, columns]) = (spec.math.types, spec.config.warps.map(i64::from));
-    let vector = VECTOR_BYTES / input.bytes() as i64;
-    if input == DType::F32 {
-        // A warp is 8x4 threads. Each has pairs of neighbouring rows and columns, and a vector of K.
-        let threads = Layout::from_modes([
-            Layout::new([8, rows], [4, WARP])?,
-            Layout::new([4, columns], [1, WARP * rows])?,
-        ])?;
-        let pairs = |threads: i64| Layout::new([threads, 2], [2, 1]).map(Tiler::Layout);
-        let step = Tiler::ByMode(vec![pairs(8 * rows)?, pairs(4 * columns)?, Tiler::Extent(vector)]);
-        return Ok(TiledMma::new(Fma::<F32>::default(), threads)?.permuted(step)?);
+        cp_async_wait(0);
     }
-    let shape @ [m, n, k] = match input {
-        DType::F64 if spec.arch < Arch::Sm90a => [8, 8, 4],
-        _ => [16, 8, 2 * vector],
-    };
-    // Two atoms along N make B's share the four matrices of one `ldmatrix`.
-    let warps = TiledMma::new(MmaAtom::warp(shape, types)?, Layout::col_major([rows, columns, 1])?)?;
-    Ok(warps.permuted([m * rows, 2 * n * columns, k])?)
+    Ok(())
 }
 
 /// A or B, on its way from global memory to registers.
@@ -160,16 +153,17 @@ impl Factor {
         thread: &ThreadMma<Int>,
         role: Role,
     ) -> Result<Self> {
-        let (tile @ [rows, depth], major, format) = (spec.tile_of(role), spec.major(role), spec.format(role));
+        let ([rows, depth], major, format) = (spec.tile_of(role), spec.major(role), spec.format(role));
         let (dtype, tiled, operand) = (format.dtype, thread.tiled(), operand_of(role));
-        let vector = CopyAtom::cp_async(dtype, VECTOR_BYTES / dtype.bytes() as i64)?;
-        let matrices = CopyAtom::ldmatrix(dtype, 4, major == Major::MN).ok().filter(|_| dtype != DType::F32);
-        let loader = matrices.map(|atom| TiledCopy::for_mma(atom, tiled, operand)).transpose()?;
+
+        let loader = atoms::matrix_load(dtype, major)
+            .map(|atom| TiledCopy::for_mma(atom, tiled, operand))
+            .transpose()?;
         Ok(Self {
             role,
             thread: thread.clone(),
             global: declare.tensor(role, format, params.extents_of(role))?,
-            fetcher: coalesced_copy(vector, major, tile, tiled.threads())?.thread(thread.index()),
+            fetcher: fetcher(spec, role)?.thread(thread.index()),
             stages: declare.builder.shared(shared_tiles(
                 dtype,
                 major,
@@ -194,11 +188,6 @@ impl Factor {
         let stage = self.stages.slice((.., .., stage))?;
         let pass = Tiler::extents(self.fetcher.tiled().tile_shape().iter().copied());
         let passes = stage.layout().zipped_divide(pass.clone())?.mode(1)?.const_size()?;
-        let step: i64 = self.fetcher.tiled().tile_shape().iter().product();
-        if passes * step != stage.layout().const_size()? {
-            // The copy's own check names the shapes that do not fit.
-            return copy_within(&self.fetcher, &data, &stage, &coords);
-        }
         (passes * share / shares..passes * (share + 1) / shares).try_for_each(|index| {
             let (from, to) = (data.local_tile(pass.clone(), index)?, stage.local_tile(pass.clone(), index)?);
             copy_within(&self.fetcher, &from, &to, &coords.local_tile(pass.clone(), index)?)

@@ -4,9 +4,11 @@
 //! matrices of a batch. Beside each tile of data goes the same tile of an identity tensor, its `coords`.
 
 mod accumulator;
+mod atoms;
 mod finish;
 mod mma_sync;
 mod params;
+mod reduce;
 mod repack;
 mod scheduler;
 mod spec;
@@ -15,6 +17,7 @@ mod wgmma;
 
 use cute_ptx::prelude::*;
 pub(crate) use params::Argument;
+pub(crate) use reduce::CONFIG as REDUCE_CONFIG;
 pub(crate) use repack::RepackSpec;
 pub(crate) use scheduler::MAX_TILES;
 pub(crate) use spec::{Format, GemmSpec, runs_forward};
@@ -32,18 +35,29 @@ pub(crate) struct Generated {
     pub(crate) arguments: Vec<Argument>,
 }
 
-pub(crate) fn generate(spec: &GemmSpec) -> crate::Result<Generated> {
-    let generated = match spec.config.mainloop {
-        Mainloop::MmaSync => mma_sync::generate(spec),
-        Mainloop::Wgmma => wgmma::generate(spec),
-    };
-    Ok(generated?)
+/// Everything that decides the text of a kernel, and so the key of its cache.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum KernelSpec {
+    Repack(RepackSpec),
+    Gemm(GemmSpec),
+    Reduce(GemmSpec),
+}
+
+impl KernelSpec {
+    pub(crate) fn generate(&self) -> crate::Result<Generated> {
+        Ok(match self {
+            Self::Repack(spec) => spec.generate()?,
+            Self::Gemm(spec) if spec.config.mainloop == Mainloop::Wgmma => wgmma::generate(spec)?,
+            Self::Gemm(spec) => mma_sync::generate(spec)?,
+            Self::Reduce(spec) => reduce::generate(spec)?,
+        })
+    }
 }
 
 /// Checks the rules that generating the kernel would not explain as well, or would take long to meet.
 pub(crate) fn check_config(spec: &GemmSpec) -> crate::Result {
-    let KernelConfig { tile, stages, warps, cluster, band, .. } = spec.config;
-    let numbers = tile.into_iter().chain(warps).chain(cluster).chain([stages, band]);
+    let KernelConfig { tile, stages, warps, cluster, band, splits, .. } = spec.config;
+    let numbers = tile.into_iter().chain(warps).chain(cluster).chain([stages, band, splits]);
     let reason = if numbers.into_iter().any(|number| !(1..=512).contains(&number)) {
         Err("each of its numbers must be from 1 to 512".to_owned())
     } else if spec.math.promotes && usize::from(tile[2]) != crate::shape::SCALE_BLOCK {
@@ -51,6 +65,8 @@ pub(crate) fn check_config(spec: &GemmSpec) -> crate::Result {
             "FP8 sums are promoted every {} products, so that must be the tile's K",
             crate::shape::SCALE_BLOCK
         ))
+    } else if splits > 1 && spec.grouped {
+        Err("groups cannot be split along K".to_owned())
     } else if spec.accumulator_registers() > 208 {
         Err(format!(
             "a thread would hold {} registers of sums, and 208 is the most",

@@ -17,6 +17,8 @@ pub(crate) enum Argument {
     /// 0 when alpha is, so that A and B are not read.
     K,
     Batch,
+    /// The slices of K; 0 when alpha is, as none was computed.
+    Splits,
     Alpha,
     Beta,
     Scalar(Role),
@@ -103,6 +105,8 @@ pub(super) struct Params {
     pub(super) n: Int,
     pub(super) k: Int,
     pub(super) batch: Int,
+    /// The constant 1, unless this kernel sums slices of K.
+    pub(super) splits: Int,
     pub(super) alpha: Float,
     pub(super) beta: Float,
     pub(super) reads_scales: Pred,
@@ -126,6 +130,11 @@ impl Params {
             n,
             k,
             batch,
+            splits: if spec.splits_k {
+                declare.extent(Argument::Splits, 1).assume_within(1..=MAX_EXTENT)
+            } else {
+                one
+            },
             alpha: declare.float(Argument::Alpha, real),
             beta: declare.float(Argument::Beta, real),
             reads_scales: k.gt(0),

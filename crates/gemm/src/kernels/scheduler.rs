@@ -21,6 +21,11 @@ pub(super) struct Work {
     /// The rows of the group, or all rows.
     first_row: Int,
     end_row: Int,
+    /// The matrix of D. Under split-K, each slice has its own.
+    output: Int,
+    /// The tiles of K to sum: all of them, or a slice.
+    pub(super) first_k_tile: Int,
+    pub(super) k_tiles: Int,
 }
 
 impl Work {
@@ -33,6 +38,11 @@ impl Work {
     /// The same tile of the matrix `batch`.
     pub(super) fn in_matrix(self, batch: Int) -> Self {
         Self { batch, ..self }
+    }
+
+    /// The tile of D that the result goes to.
+    pub(super) fn in_output(self) -> Self {
+        self.in_matrix(self.output)
     }
 
     /// The same tile of a tensor that has one column for each pair of the product's.
@@ -57,7 +67,8 @@ impl Work {
     /// The `(rows, depth, K tiles)` of A or B that this tile is the product of.
     pub(super) fn factor<E: Clone>(self, role: Role, tensor: &Tensor<E>, depth: i64) -> Result<Tensor<E>> {
         let (side, tensor) = if role == Role::A { (0, self.own_rows(tensor)?) } else { (1, tensor.clone()) };
-        Ok(tensor.local_tile([self.shape[side], depth], (self.position[side], .., self.batch))?)
+        let along_k = tensor.local_tile([self.shape[side], depth], (self.position[side], .., self.batch))?;
+        Ok(along_k.starting_at((0, 0, self.first_k_tile))?)
     }
 
     /// The coordinates of [`factor`](Self::factor).
@@ -83,15 +94,35 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
     let first = within_limit(block_idx(0) / cluster_size());
     let step = (grid_dim(0) / cluster_size()).assume_within(1..=MAX_TILES - 1);
 
+    let k_tiles = params.k.div_ceil(spec.tile()[2]);
+    let work = |position, batch, first_row, end_row| Work {
+        shape: order.tile,
+        position,
+        batch,
+        first_row,
+        end_row,
+        output: batch,
+        first_k_tile: 0.into(),
+        k_tiles,
+    };
+
     let Some([sizes, overrun]) = &params.groups else {
         let rows = order.rows_of_clusters(params.m);
         let in_matrix = within_limit(rows * order.columns);
+        let (splits, k_limit) = (params.splits, MAX_EXTENT / spec.tile()[2] + 1);
+        let per_slice = k_tiles.div_ceil(splits).assume_within(0..=k_limit);
         let turn = |index: Int| {
-            let position = order.position(index % in_matrix, rows)?;
-            let batch = (index / in_matrix).assume_within(0..=MAX_EXTENT);
-            body(Work { shape: order.tile, position, batch, first_row: 0.into(), end_row: params.m })
+            let output = (index / in_matrix).assume_within(0..=MAX_EXTENT);
+            let first_k_tile = (output % splits * per_slice).min(k_tiles).assume_within(0..=k_limit);
+            let whole = work(order.position(index % in_matrix, rows)?, output / splits, 0.into(), params.m);
+            let k_tiles = if spec.splits_k {
+                per_slice.min(k_tiles - first_k_tile).assume_within(0..=k_limit)
+            } else {
+                k_tiles
+            };
+            body(Work { output, first_k_tile, k_tiles, ..whole })
         };
-        let turns = first..within_limit(in_matrix * params.batch);
+        let turns = first..within_limit(within_limit(in_matrix * splits) * params.batch);
         return if spec.is_persistent() { for_step(turns, step, turn) } else { turn(first) };
     };
 
@@ -105,13 +136,7 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
             (order.rows_of_clusters(size), (first_row + size).assume_within(0..=MAX_EXTENT));
         let (start, count) = (next.get(), within_limit(rows * order.columns));
         for_step(start..count, step, |index| {
-            body(Work {
-                shape: order.tile,
-                position: order.position(index, rows)?,
-                batch: group,
-                first_row,
-                end_row,
-            })
+            body(work(order.position(index, rows)?, group, first_row, end_row))
         })?;
         let taken = (count - start).max(0).div_ceil(step);
         next.set(start + taken * step - count);

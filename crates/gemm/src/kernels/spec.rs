@@ -71,13 +71,15 @@ impl Format {
     }
 }
 
-/// Everything that decides the text of a GEMM kernel, and so the key of its cache.
+/// Everything that decides the text of a GEMM kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct GemmSpec {
     pub(crate) arch: Arch,
     pub(crate) config: KernelConfig,
     pub(crate) math: Math,
     pub(crate) grouped: bool,
+    /// The kernel sums slices of K, and stores those sums as they are.
+    pub(crate) splits_k: bool,
     pub(crate) formats: SmallVec<[(Role, Format); INLINE_OPERANDS]>,
     /// What divides M, N and K: enough for whole vectors along them, or 1.
     pub(crate) divisors: [i64; 3],
@@ -101,7 +103,7 @@ impl GemmSpec {
             let dimensions = match role {
                 Role::A => [0, 2],
                 Role::B => [1, 2],
-                Role::C | Role::D | Role::Input(_) | Role::Output(_) => [0, 1],
+                Role::C | Role::D | Role::Workspace | Role::Input(_) | Role::Output(_) => [0, 1],
                 _ => continue,
             };
             let Some(dimension) = format.vector_major().map(|major| dimensions[major.mode()]) else {
@@ -115,7 +117,18 @@ impl GemmSpec {
         }
         let (math, grouped, epilogue) = (shape.math, shape.grouped, epilogue.clone());
         let tma_reaches_d = shape.layout(Role::D).is_some_and(|d| runs_forward(&d));
-        Ok(Self { arch, config, math, grouped, formats, divisors, epilogue, pairs_columns, tma_reaches_d })
+        Ok(Self {
+            arch,
+            config,
+            math,
+            grouped,
+            splits_k: false,
+            formats,
+            divisors,
+            epilogue,
+            pairs_columns,
+            tma_reaches_d,
+        })
     }
 
     /// The format of A, B or D, which every GEMM has.

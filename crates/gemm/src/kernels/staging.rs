@@ -7,7 +7,7 @@ use super::finish::each_column_twice;
 use super::params::Declare;
 use super::spec::GemmSpec;
 use super::{VECTOR_BYTES, shared_tiles};
-use crate::Role;
+use crate::{Mainloop, Role};
 
 /// A warpgroup writes one buffer while TMA reads the other.
 const BUFFERS: i64 = 2;
@@ -28,7 +28,7 @@ pub(crate) struct Staging {
 
 impl Staging {
     /// `None` if TMA cannot store this D.
-    pub(crate) fn of(spec: &GemmSpec) -> Option<Self> {
+    pub(super) fn of(spec: &GemmSpec) -> Option<Self> {
         let (format, width) = (spec.format(Role::D), if spec.pairs_columns { 2 } else { 1 });
         let (major, element) = (format.vector_major()?, format.dtype.bytes() as i64);
         // TMA knows no group's end, and is only sure to stop at the end of a whole vector.
@@ -49,8 +49,17 @@ impl Staging {
         })
     }
 
-    pub(crate) fn bytes(&self) -> i64 {
-        self.warpgroups * BUFFERS * ROWS * self.columns * self.dtype.bytes() as i64
+    /// The shared memory that the kernel for `spec` needs for staging, at most.
+    pub(crate) fn bytes_for(spec: &GemmSpec) -> i64 {
+        let row_bytes = match spec.config.mainloop {
+            Mainloop::MmaSync => 0,
+            // The slices are not the D that `spec` describes.
+            Mainloop::Wgmma if spec.config.splits > 1 => SwizzleWidth::B128.bytes(),
+            Mainloop::Wgmma => {
+                Self::of(spec).map_or(0, |staging| staging.columns * staging.dtype.bytes() as i64)
+            }
+        };
+        spec.mma_threads() / WARPGROUP * BUFFERS * ROWS * row_bytes
     }
 
     /// The part of the product that fills a buffer.
@@ -123,8 +132,8 @@ impl StagedStore {
             let atom = CopyAtom::stmatrix(dtype, tiled.atom().values(Operand::C) / 2, major == Major::MN)?;
             return copy(TiledCopy::for_mma(atom, tiled, Operand::C)?.thread(owner.index()), &held, buffer);
         }
-        let own = owner
-            .partition(Operand::C, &if width == 2 { each_column_twice(buffer)? } else { buffer.clone() })?;
+        let buffer = if width == 2 { each_column_twice(buffer)? } else { buffer.clone() };
+        let own = owner.partition(Operand::C, &buffer)?;
         let held = Registers::like(&own)?;
         held.assign(values)?;
         copy_vectorized(&held, &own, None)

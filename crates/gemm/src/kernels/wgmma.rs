@@ -4,7 +4,6 @@
 //! arrive during an epilogue. In a cluster each block loads a slice of what it shares and multicasts it.
 
 use cute_ptx::prelude::*;
-use cute_rs::value::ThreadMma;
 
 use super::accumulator::Accumulator;
 use super::finish::Finisher;
@@ -12,7 +11,7 @@ use super::params::{Argument, Declare, Params};
 use super::scheduler::{Work, cluster_layout, for_each_tile, position_in_cluster};
 use super::spec::GemmSpec;
 use super::staging::{ROWS, Staging, StagingBuffers};
-use super::{Generated, shared_tiles};
+use super::{Generated, atoms, shared_tiles};
 use crate::Role;
 
 /// With two consumers, an even share of the register file would be 168 a thread.
@@ -83,7 +82,7 @@ fn produce(spec: &GemmSpec, params: &Params, factors: &[Factor; 2], ring: RingPr
     for_each_tile(spec, params, |work| {
         let [a, b] = factors.each_ref().map(|factor| factor.coords(work, params, depth)); // (rows, depth, K tiles)
         let coords = [a?, b?];
-        for_range(params.k.div_ceil(depth), |k_tile| {
+        for_range(work.k_tiles, |k_tile| {
             let slot = ring.acquire(spec.stage_bytes());
             factors
                 .iter()
@@ -108,18 +107,18 @@ fn consume(
     let ([tile_m, tile_n, depth], consumers) = (spec.tile(), spec.mma_threads() / WARPGROUP);
     let warpgroup = warpgroup.assume_within(0..=consumers - 1);
     let own_a = a.stages.local_tile([tile_m / consumers, depth], (warpgroup, 0))?; // (rows, depth, stages)
-    let thread = warpgroup_thread(spec, tile_n)?;
+    let thread = atoms::warpgroup_mma(spec, tile_n)?.thread(thread_idx(0) % WARPGROUP);
 
     let staged = staging.map(|staging| staging.of_warpgroup(warpgroup));
     let chunk = staged.as_ref().map_or([ROWS, num_integer::gcd(tile_n, 32)], |staged| staged.chunk());
     // A narrow instruction spreads its sums over the threads as a wide one does.
-    let owner = warpgroup_thread(spec, num_integer::gcd(chunk[1], 16))?;
+    let owner = atoms::warpgroup_mma(spec, num_integer::gcd(chunk[1], 16))?.thread(thread.index());
     let finisher = Finisher { spec, params, owner, chunk, staged: staged.as_ref() };
 
     for_each_tile(spec, params, |work| {
-        let (work, k_tiles) = (work.part(consumers, warpgroup), params.k.div_ceil(depth));
+        let work = work.part(consumers, warpgroup);
         let accumulator = Accumulator::new(spec, &thread, work)?;
-        for_range(k_tiles, |k_tile| {
+        for_range(work.k_tiles, |k_tile| {
             let scales = accumulator.load_scales(params, work, k_tile)?;
             let stage = ring.wait();
             // The first instruction of a sum overwrites, which saves clearing the registers.
@@ -144,17 +143,11 @@ fn consume(
         })?;
         if !spec.math.promotes {
             wgmma_wait(0);
-            if_else(k_tiles.gt(0), || ring.release(), || accumulator.sums.fill(0))?;
+            if_else(work.k_tiles.gt(0), || ring.release(), || accumulator.sums.fill(0))?;
         }
         finisher.finish(work, accumulator.result())
     })?;
     staged.iter().try_for_each(|staged| staged.drain(&thread))
-}
-
-/// This thread's part in a `wgmma` of `n` columns.
-fn warpgroup_thread(spec: &GemmSpec, n: i64) -> Result<ThreadMma<Int>> {
-    let tiled = TiledMma::new(MmaAtom::warpgroup(n, spec.math.types)?, Layout::col_major([1, 1, 1])?)?;
-    Ok(tiled.thread(thread_idx(0) % WARPGROUP))
 }
 
 /// A or B, on its way from global to shared memory.

@@ -1,0 +1,73 @@
+//! The instructions that the mainloops use, and how they are spread over a block's threads.
+
+use cute_ptx::prelude::*;
+use cute_rs::atom::{Fma, LdMatrix, MmaSync};
+use cute_rs::element::{BF16, E4M3, E5M2, F16, F32, F64, I8, I32, TF32};
+use cute_rs::value::Tiler;
+
+use super::VECTOR_BYTES;
+use super::spec::GemmSpec;
+
+/// The widest multiply that a warp has for these types.
+fn warp_atom(spec: &GemmSpec) -> MmaAtom {
+    match spec.math.types {
+        [DType::F16, ..] => MmaSync::<16, 8, 16, F16, F16, F32>::default().into(),
+        [DType::BF16, ..] => MmaSync::<16, 8, 16, BF16, BF16, F32>::default().into(),
+        [DType::TF32, ..] => MmaSync::<16, 8, 8, TF32, TF32, F32>::default().into(),
+        [DType::I8, ..] => MmaSync::<16, 8, 32, I8, I8, I32>::default().into(),
+        [DType::E4M3, DType::E4M3, _] => MmaSync::<16, 8, 32, E4M3, E4M3, F32>::default().into(),
+        [DType::E4M3, ..] => MmaSync::<16, 8, 32, E4M3, E5M2, F32>::default().into(),
+        [DType::E5M2, DType::E4M3, _] => MmaSync::<16, 8, 32, E5M2, E4M3, F32>::default().into(),
+        [DType::E5M2, ..] => MmaSync::<16, 8, 32, E5M2, E5M2, F32>::default().into(),
+        [DType::F64, ..] if spec.arch < Arch::Sm90a => MmaSync::<8, 8, 4, F64, F64, F64>::default().into(),
+        [DType::F64, ..] => MmaSync::<16, 8, 4, F64, F64, F64>::default().into(),
+        _ => Fma::<F32>::default().into(),
+    }
+}
+
+/// The warps of the `mma` mainloop, and the step that they take together.
+pub(super) fn warp_mma(spec: &GemmSpec) -> Result<TiledMma> {
+    let (atom, [rows, columns]) = (warp_atom(spec), spec.config.warps.map(i64::from));
+    if atom.threads() == 1 {
+        // A warp is 8x4 threads. Each has pairs of neighbouring rows and columns, and a vector of K.
+        let along = [Layout::new([8, rows], [4, WARP])?, Layout::new([4, columns], [1, WARP * rows])?];
+        let pairs = |threads: i64| Layout::new([threads, 2], [2, 1]).map(Tiler::Layout);
+        let depth = Tiler::Extent(VECTOR_BYTES / DType::F32.bytes() as i64);
+        let step = Tiler::ByMode(vec![pairs(8 * rows)?, pairs(4 * columns)?, depth]);
+        return Ok(TiledMma::new(atom, Layout::from_modes(along)?)?.permuted(step)?);
+    }
+    // Two atoms along N make B's share the four matrices of one `ldmatrix`.
+    let [m, n, k] = atom.shape();
+    Ok(TiledMma::new(atom, Layout::col_major([rows, columns, 1])?)?.permuted([
+        m * rows,
+        2 * n * columns,
+        k,
+    ])?)
+}
+
+/// The `ldmatrix` that feeds [`warp_mma`] from a tile of this type, if there is one.
+pub(super) fn matrix_load(dtype: DType, major: Major) -> Option<CopyAtom> {
+    Some(match (dtype, major) {
+        (DType::F16, Major::K) => LdMatrix::<F16, 4>::default().into(),
+        (DType::F16, Major::MN) => LdMatrix::<F16, 4, true>::default().into(),
+        (DType::BF16, Major::K) => LdMatrix::<BF16, 4>::default().into(),
+        (DType::BF16, Major::MN) => LdMatrix::<BF16, 4, true>::default().into(),
+        (DType::TF32, Major::K) => LdMatrix::<TF32, 4>::default().into(),
+        (DType::I8, Major::K) => LdMatrix::<I8, 4>::default().into(),
+        (DType::E4M3, Major::K) => LdMatrix::<E4M3, 4>::default().into(),
+        (DType::E5M2, Major::K) => LdMatrix::<E5M2, 4>::default().into(),
+        _ => return None,
+    })
+}
+
+/// One warpgroup's `wgmma` of `n` columns. The planner picks `n`, so the atom's type is looked up.
+pub(super) fn warpgroup_mma(spec: &GemmSpec, n: i64) -> Result<TiledMma> {
+    Ok(TiledMma::new(MmaAtom::warpgroup(n, spec.math.types)?, Layout::col_major([1, 1, 1])?)?)
+}
+
+/// Threads that each hold `run` neighbouring columns of a `tile`, for work that needs no multiply.
+pub(super) fn row_runs([rows, columns]: [i64; 2], run: i64) -> Result<TiledMma> {
+    let runs = Tiler::Layout(Layout::new([columns / run, run], [run, 1])?);
+    let threads = TiledMma::new(Fma::<F32>::default(), Layout::row_major([rows, columns / run])?)?;
+    Ok(threads.permuted(Tiler::ByMode(vec![Tiler::Keep, runs, Tiler::Keep]))?)
+}

@@ -1,0 +1,73 @@
+//! The second half of a split-K GEMM: adds the slices' sums in order, and runs the epilogue once.
+
+use cute_ptx::prelude::*;
+
+use super::finish::Finisher;
+use super::params::{Argument, Declare, Params};
+use super::scheduler::for_each_tile;
+use super::spec::{Format, GemmSpec};
+use super::{Generated, atoms};
+use crate::{KernelConfig, Mainloop, Role};
+
+/// The tile is small, so that even a small result occupies many SMs.
+pub(crate) const CONFIG: KernelConfig = KernelConfig::new(Mainloop::MmaSync, [8, 64, 1], 1, [4, 1]);
+/// The neighbouring columns that a thread holds.
+const RUN: i64 = 4;
+/// How many slices a thread has in flight.
+const IN_FLIGHT: i64 = 8;
+
+pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
+    let ([rows, columns, _], dtype, mut arguments) = (spec.tile(), spec.math.types[2], Vec::new());
+    let kernel = Kernel::build(&format!("reduce_{dtype}"), spec.arch, spec.mma_threads() as u32, |k| {
+        let declare = &mut Declare { builder: k, arguments: &mut arguments };
+        let (params, splits) = (Params::declare(declare, spec)?, declare.extent(Argument::Splits, 1));
+
+        let slices = declare.tensor(
+            Role::Workspace,
+            Format::packed(dtype),
+            [params.m, params.n, params.batch * splits],
+        )?;
+        let owner = atoms::row_runs([rows, columns], RUN)?.thread(thread_idx(0));
+        let finisher =
+            Finisher { spec, params: &params, owner: owner.clone(), chunk: [rows, columns], staged: None };
+        if spec.arch >= Arch::Sm90a {
+            wait_for_earlier_kernels();
+            let_later_kernels_start();
+        }
+
+        for_each_tile(spec, &params, |work| {
+            let total = Registers::tensor(dtype, owner.tiled().register_layout(Operand::C, work.shape())?)?;
+            let own_total = owner.partition(Operand::C, &total)?;
+            own_total.fill(0)?;
+            // Past a matrix's last slice, the coordinates are out of bounds and loads give zeros.
+            let bounds = Tensor::identity(&[params.m, params.n, (work.batch + 1) * splits])?;
+            for_step(0.into()..splits, IN_FLIGHT, |first| {
+                let load = |ahead| {
+                    let slice = work.in_matrix(work.batch * splits + first + ahead);
+                    let stored = owner.partition(Operand::C, &slice.tile(&slices)?)?;
+                    let held = Registers::like(&stored)?;
+                    copy_vectorized(
+                        &stored,
+                        &held,
+                        Some(&owner.partition(Operand::C, &slice.tile(&bounds)?)?),
+                    )?;
+                    Ok(held)
+                };
+                let loaded: Vec<_> = (0..IN_FLIGHT).map(load).collect::<Result<_>>()?;
+                loaded.iter().try_for_each(|slice| {
+                    if dtype.is_float() {
+                        add::<Float>(&own_total, slice)
+                    } else {
+                        add::<Int>(&own_total, slice)
+                    }
+                })
+            })?;
+            finisher.finish(work, &total)
+        })
+    })?;
+    Ok(Generated { kernel, arguments })
+}
+
+fn add<T: Scalar + std::ops::Add<Output = T>>(total: &Tensor<Registers>, more: &Tensor<Registers>) -> Result {
+    total.assign(total.values::<T>()?.into_iter().zip(more.values::<T>()?).map(|(total, more)| total + more))
+}
