@@ -5,7 +5,6 @@
 
 use cute_ptx::prelude::*;
 use cute_rs::value::{ThreadCopy, ThreadMma, Tiler};
-use cute_rs::{atom::Fma, element::F32};
 
 use super::accumulator::Accumulator;
 use super::finish::Finisher;
