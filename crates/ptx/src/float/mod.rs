@@ -10,8 +10,9 @@ use crate::{DType, Int, Pred};
 
 /// An `f32` or an `f64`; which one is settled while the kernel is generated, so one closure serves both.
 ///
-/// A constant takes the width of the value that it meets, and is an `f32` on its own. Mixed widths
-/// compute in `f64`. Each operator rounds to nearest and is never fused; [`mul_add`](Self::mul_add) is.
+/// A constant takes the width of the value that it meets, and is an `f32` on its own, as in a `select`
+/// between two constants; [`to_f64`](Self::to_f64) keeps all its digits. Mixed widths compute in `f64`.
+/// Each operator rounds to nearest and is never fused; [`mul_add`](Self::mul_add) is.
 /// The narrower types exist only in tensors, which convert on access.
 ///
 /// The other functions are approximate. Where the result is a normal number, their errors are at most:

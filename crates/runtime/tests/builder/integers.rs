@@ -12,9 +12,9 @@ use fastrand::Rng;
 
 use crate::rig::{Rig, Test, tensor};
 
-const KERNELS: u64 = 150;
+const KERNELS: u64 = 250;
 const PARAMS: usize = 4;
-const NODES: usize = 60;
+const NODES: usize = 80;
 const LAUNCHES: usize = 12;
 
 /// A number of any magnitude, often at or beside a power of two.
@@ -65,12 +65,37 @@ enum Node {
     Select(&'static str, usize, usize, usize),
 }
 
+/// Takes `high * radix + low` apart again, as layouts do. Chance alone seldom makes a sum that is known to be
+/// positive while its low part is not, and the builder simplifies division of just such sums.
+fn push_digits(nodes: &mut Vec<Node>, random: &mut Rng, [high, low]: [usize; 2]) {
+    let mut push = |node| {
+        nodes.push(node);
+        nodes.len() - 1
+    };
+    let mut with_constant = |operator, operand, constant| {
+        let constant = push(Node::Const(constant));
+        push(Node::Binary(operator, operand, constant))
+    };
+    let radix = random.i64(2..=16);
+    let high = with_constant("&", high, 255);
+    let high = with_constant("+", high, random.i64(0..=40));
+    let high = with_constant("*", high, radix);
+    let low = with_constant("%", low, random.i64(2..=40));
+    let [sum, divisor] =
+        [Node::Binary(["+", "-"][random.usize(..2)], high, low), Node::Const(radix)].map(push);
+    nodes.extend(["/", "%"].map(|operator| Node::Binary(operator, sum, divisor)));
+}
+
 fn expression(random: &mut Rng) -> Vec<Node> {
     const OPERATORS: [&str; 17] =
         ["+", "+", "+", "-", "*", "*", "*", "/", "/", "%", "%", "&", "|", "^", "min", "max", "<<"];
     let mut nodes: Vec<Node> = (0..PARAMS).map(Node::Param).collect();
     while nodes.len() < NODES {
         let [a, mut b, c] = [(); 3].map(|()| random.usize(..nodes.len()));
+        if random.u8(..10) == 0 {
+            push_digits(&mut nodes, random, [a, b]);
+            continue;
+        }
         if random.bool() {
             b = nodes.len();
             nodes.push(Node::Const(if random.bool() { random.i64(1..=16) } else { number(random) }));
