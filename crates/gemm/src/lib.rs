@@ -53,3 +53,8 @@ pub use view::{MatMut, MatRef};
 #[cfg(doctest)]
 #[doc = include_str!("../guide.md")]
 struct Guide;
+
+/// So is the README's.
+#[cfg(doctest)]
+#[doc = include_str!("../project-readme.md")]
+struct Readme;
