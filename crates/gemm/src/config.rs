@@ -107,7 +107,11 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
                 let width = SwizzleWidth::ALL.into_iter().find(|width| width.bytes().to_string() == value);
                 config.swizzle = width.ok_or("`swizzle` must be 16, 32, 64 or 128")?;
             }
-            _ => return Err(format!("`{key}` is none of tile, stages, warps, cluster, swizzle and band")),
+            _ => {
+                return Err(format!(
+                    "`{key}` is none of tile, stages, warps, cluster, swizzle, band and splits"
+                ));
+            }
         }
     }
     let required = [("tile", config.tile[0]), ("stages", config.stages), ("warps", config.warps[0])];

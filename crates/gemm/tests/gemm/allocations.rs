@@ -52,7 +52,8 @@ mod gpu {
             .grouped(&[30, 40])
             .fused(Fusion::Pairs)
             .with(Role::C, Operand::row_major(BF16, [1, 72]));
-        let cases = [plain.clone().arch(Arch::Sm80), plain.fused(Fusion::Scale), everything];
+        let split = plain.clone().kernel("wgmma tile=64x64x64 stages=3 warps=4x1 splits=2");
+        let cases = [plain.clone().arch(Arch::Sm80), split, plain.fused(Fusion::Scale), everything];
         on_gpu(|device| {
             test_each(cases, |case| {
                 let (plan, mut trial) = (case.plan(device)?, Trial::new(device, case)?);

@@ -18,7 +18,7 @@ fn malformed_text_is_refused() {
         ("wgmma stages=0", "`stages` must be a positive number, not `0`"),
         ("wgmma band=65536", "`band` must be a positive number, not `65536`"),
         ("mma swizzle=48", "`swizzle` must be 16, 32, 64 or 128"),
-        ("mma tiles=1", "`tiles` is none of tile, stages, warps, cluster, swizzle and band"),
+        ("mma tiles=1", "`tiles` is none of tile, stages, warps, cluster, swizzle, band and splits"),
     ];
     for (text, reason) in texts {
         let error = text.parse::<KernelConfig>().unwrap_err();

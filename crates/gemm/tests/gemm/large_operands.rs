@@ -70,11 +70,13 @@ mod sparse {
 }
 
 mod gpu {
+    use cute_gemm::DType::{E4M3, F16, F32, F64, I8, I32, TF32};
     use cute_gemm::{Gemm, MatMut, MatRef, Options, Plan, bf16};
     use cute_runtime::testing::on_gpu;
     use cute_sys::{Check, Geometry, Scalar, View};
 
     use super::*;
+    use crate::support::check_all;
 
     /// A's rows are all ones, but for this many random ones at its start, middle and end.
     const PROBED_ROWS: usize = 300;
@@ -88,6 +90,16 @@ mod gpu {
             }
             Ok(())
         })
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn the_kernels_for_many_waves_of_tiles_are_exact() {
+        let types = [(BF16, BF16), (F16, F32), (TF32, F32), (F32, F32), (F64, F64), (I8, I32), (E4M3, BF16)];
+        let in_both = |(input, output)| {
+            [Arch::Sm89, Arch::Sm90a].map(|arch| Case::new(input, output, [4090, 2056, 520]).arch(arch))
+        };
+        on_gpu(|device| check_all(device, types.into_iter().flat_map(in_both)));
     }
 
     fn check_tall(device: &Device, arch: Arch, [m, n, k]: [usize; 3]) -> Outcome {

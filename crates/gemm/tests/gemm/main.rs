@@ -10,4 +10,5 @@ mod mutation;
 mod plans;
 mod property;
 mod ptxas;
+mod split_k;
 mod support;

@@ -1,6 +1,6 @@
 //! What a plan promises beyond right results: the same bits, sharing, no allocation, graphs and reuse.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::thread;
 
 use cute_gemm::DType::{BF16, E4M3, F32};
@@ -11,21 +11,43 @@ use cute_runtime::testing::{strict, strict_with};
 use crate::support::{Case, Data, Fusion, Operand, Outcome, Trial};
 
 test_on_devices! {
-    strict(Arch::Sm90a) => runs_give_the_same_bits, eight_threads_share_a_plan, a_graph_replays_a_call;
+    strict(Arch::Sm90a) => runs_give_the_same_bits, eight_threads_share_a_plan, a_graph_replays_a_call,
+        calls_on_a_stream_see_each_others_results;
     strict_with(Arch::Sm90a, |options| options.sm_count(1)) => many_calls_leave_device_memory_flat;
 }
 
-const FAMILIES: [Arch; 2] = [Arch::Sm80, Arch::Sm90a];
+/// Each takes a workspace and several launches, and has an epilogue with tensors of its own.
+fn demanding_cases() -> [Case; 4] {
+    let case = Case::new(BF16, F32, [70, 72, 200]).with(Role::A, Operand::strided(BF16, [70, 200], [201, 1]));
+    let case = Case { data: Data::Normal, ..case.plus(0.5).fused(Fusion::BiasGelu) };
+    [
+        case.clone().arch(Arch::Sm80),
+        case.clone().arch(Arch::Sm90a),
+        case.clone().kernel("mma tile=64x64x64 stages=3 warps=2x2 splits=2"),
+        case.kernel("wgmma tile=64x64x64 stages=3 warps=4x1 splits=3"),
+    ]
+}
 
-/// Takes a workspace and two launches, and has an epilogue with tensors of its own.
-fn demanding_case(arch: Arch) -> Case {
-    let case = Case::new(BF16, F32, [70, 72, 100]).with(Role::A, Operand::strided(BF16, [70, 100], [101, 1]));
-    Case { data: Data::Normal, ..case.plus(0.5).fused(Fusion::BiasGelu).arch(arch) }
+/// On Hopper each kernel starts before the one before it has ended, and must wait before it touches memory.
+fn calls_on_a_stream_see_each_others_results(device: &Device) -> Outcome {
+    let calls = if device.is_virtual() { 3 } else { 200 };
+    for options in demanding_cases().map(|case| case.options) {
+        for first_element in [0, 1] {
+            let case = Case { options, in_place: true, beta: 1.0, ..Case::new(BF16, F32, [70, 72, 200]) };
+            let case = case.with(Role::A, Operand::row_major(BF16, [70, 200]).starting_at(first_element));
+            let (plan, mut trial) = (case.plan(device)?, Trial::new(device, &case)?);
+            let (stream, mut workspace) = (trial.stream.clone(), device.alloc(plan.workspace_bytes())?);
+            (0..calls).try_for_each(|_| plan.run(&stream, trial.call()?, Some(workspace.as_slice_mut())))?;
+            trial.case.alpha = calls.into();
+            trial.verify()?;
+        }
+    }
+    Ok(())
 }
 
 fn runs_give_the_same_bits(device: &Device) -> Outcome {
     let fp8 = Case { data: Data::Normal, ..Case::new(E4M3, F32, [70, 72, 300]) };
-    for case in FAMILIES.map(demanding_case).into_iter().chain([fp8]) {
+    for case in demanding_cases().into_iter().chain([fp8]) {
         let mut results = HashSet::new();
         for schedule in 0..3 {
             let reshuffled = || strict_with(Arch::Sm90a, |options| options.seed(schedule));
@@ -42,7 +64,7 @@ fn runs_give_the_same_bits(device: &Device) -> Outcome {
 
 fn eight_threads_share_a_plan(device: &Device) -> Outcome {
     let rounds = if device.is_virtual() { 1 } else { 50 };
-    for case in FAMILIES.map(demanding_case) {
+    for case in demanding_cases() {
         let plan = case.plan(device)?;
         let work = |seed| -> Outcome {
             let mut trial = Trial::new(device, &Case { seed, ..case.clone() })?;
@@ -63,7 +85,7 @@ fn eight_threads_share_a_plan(device: &Device) -> Outcome {
 }
 
 fn a_graph_replays_a_call(device: &Device) -> Outcome {
-    for case in FAMILIES.map(demanding_case) {
+    for case in demanding_cases() {
         let (plan, mut trial) = (case.plan(device)?, Trial::new(device, &case)?);
         let (stream, mut workspace) = (trial.stream.clone(), device.alloc(plan.workspace_bytes())?);
         let planned = stream.capture(|| plan.run(&stream, trial.call()?, Some(workspace.as_slice_mut())))?;
@@ -94,12 +116,12 @@ fn many_calls_leave_device_memory_flat(device: &Device) -> Outcome {
 
 #[test]
 fn a_sweep_of_m_needs_few_kernels() -> Outcome {
-    for arch in FAMILIES {
+    for arch in [Arch::Sm80, Arch::Sm90a] {
         let blueprint = |m| {
             let problem = Case::new(BF16, BF16, [m, 4096, 4096]).problem();
             Blueprint::new(&DeviceFacts::typical(arch), &problem, Options::default())
         };
-        let mut rows_of_kernel = std::collections::HashMap::<_, Vec<_>>::new();
+        let mut rows_of_kernel = HashMap::<_, Vec<_>>::new();
         for m in 2..=4096 {
             rows_of_kernel.entry(blueprint(m)?.kernel()).or_default().push(m);
         }

@@ -70,6 +70,7 @@ fn every_layout() {
         Case::new(BF16, BF16, [SIDE - 1; 3]),
         Case::of(odd, odd, odd),
         Case::new(BF16, BF16, [16, SIDE, SIDE]),
+        Case::new(BF16, BF16, [128, 128, 16 * SIDE]),
         large(BF16, BF16).batched(3),
         large(BF16, BF16).grouped(&[0; 8]),
     ]);

@@ -40,6 +40,8 @@ impl Draw {
         let is_grouped = self.one_in(5);
         let largest = if matrices > 2 || matches!(input, F32 | F64) { 150 } else { 300 };
         let [m, n, k] = [self.extent(largest), self.extent(largest), self.extent(400)];
+        // The planner splits such a problem along K.
+        let [m, n, k] = if self.one_in(12) { [m.min(40), n.min(40), k * 12] } else { [m, n, k] };
         let n = if fusion.pairs(Role::D) { n.next_multiple_of(2) } else { n };
         let stack = if is_grouped { 1 } else { matrices };
 
@@ -202,7 +204,8 @@ impl Draw {
             ("mma", tile, warps, "1x1")
         };
         let (stages, swizzle, band) = (self.rng.u8(2..=4), self.pick(&[16, 32, 64, 128]), self.rng.u8(1..=4));
-        let tile = format!("tile={m}x{n}x{depth} warps={warps} cluster={cluster}");
+        let splits = if case.group_sizes.is_none() { self.pick(&[1, 1, 1, 2, 3, 9]) } else { 1 };
+        let tile = format!("tile={m}x{n}x{depth} warps={warps} cluster={cluster} splits={splits}");
         case.kernel(&format!("{mainloop} {tile} stages={stages} swizzle={swizzle} band={band}"))
     }
 }
