@@ -1,6 +1,6 @@
 //! The procedural macros behind `cute-rs`. Use them through that crate, which documents them.
 //!
-//! They depend on nothing but the compiler, so they add well under a second to a first build.
+//! They depend on nothing but the compiler, which keeps a first build short.
 
 mod notation;
 mod rule;
