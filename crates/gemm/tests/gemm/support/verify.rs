@@ -133,3 +133,23 @@ impl Trial {
         })
     }
 }
+
+#[test]
+fn a_missing_result_and_each_stray_write_are_noticed() -> Outcome {
+    use cute_gemm::{Arch, DType::F32};
+
+    let device = cute_runtime::testing::strict(Arch::Sm80);
+    let case = super::Case::new(F32, F32, [2, 3, 4]);
+    let case = case.with(Role::D, super::Operand::row_major(F32, [2, 3]).starting_at(1));
+    let mut trial = Trial::new(&device, &case)?;
+    assert!(trial.verify().unwrap_err().to_string().contains("never written"));
+    // Before D, between its rows, and after it.
+    for byte in [3, 16, 32] {
+        trial.reset()?;
+        trial.run(&case.plan(&device)?)?;
+        trial.verify()?;
+        trial.stream.fill(trial.buffers.get_mut(&Role::D).unwrap().slice_mut(byte..=byte)?, 0)?;
+        assert!(trial.verify().unwrap_err().to_string().starts_with(&format!("byte {byte} ")));
+    }
+    Ok(())
+}
