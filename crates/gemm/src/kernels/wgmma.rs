@@ -17,6 +17,8 @@ use crate::Role;
 /// With two consumers, an even share of the register file would be 168 a thread.
 const PRODUCER_REGISTERS: i64 = 40;
 const CONSUMER_REGISTERS: i64 = 232;
+/// The largest cluster that every GPU with clusters can place.
+const MAX_CLUSTER_BLOCKS: i64 = 8;
 
 pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
     let consumers = spec.mma_threads() / WARPGROUP;
@@ -26,6 +28,8 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
         Err(format!("the tile's M must be a multiple of {ROWS} for each warpgroup"))
     } else if spec.config.stages < 2 {
         Err("it needs at least 2 stages".to_owned())
+    } else if spec.config.cluster.into_iter().map(i64::from).product::<i64>() > MAX_CLUSTER_BLOCKS {
+        Err(format!("a cluster has at most {MAX_CLUSTER_BLOCKS} blocks"))
     } else {
         Ok(())
     }

@@ -33,6 +33,7 @@ fn a_configuration_that_does_not_suit_is_refused() {
         (BF16, "wgmma tile=64x64x64 stages=3 warps=2x2", "its warps must be 4x1 or 8x1"),
         (BF16, "wgmma tile=64x64x64 stages=3 warps=8x1", "a multiple of 64 for each warpgroup"),
         (BF16, "wgmma tile=64x64x64 stages=1 warps=4x1", "at least 2 stages"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=4x1 cluster=5x33", "at most 8 blocks"),
         (BF16, "wgmma tile=256x256x64 stages=2 warps=8x1", "256 registers of sums"),
         (E4M3, "wgmma tile=64x64x64 stages=3 warps=4x1", "promoted every 128 products"),
         (BF16, "mma tile=64x64x64 stages=3 warps=2x2 cluster=2x1", "has no clusters"),
