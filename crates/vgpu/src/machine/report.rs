@@ -228,8 +228,9 @@ impl Step<'_, '_> {
         actor: &Actor,
         is_write: bool,
     ) -> Result {
+        let is_group_scratch = space == Space::Shared && GROUP_SCRATCH.contains(&(line as u32));
         if conflict.kind == ConflictKind::Unwritten {
-            if GROUP_SCRATCH.contains(&(line as u32)) {
+            if is_group_scratch {
                 return Ok(());
             }
             self.suspect_unwritten(
@@ -242,6 +243,7 @@ impl Step<'_, '_> {
             this.describe_conflict(conflict, space, line + conflict.offset as u64, actor, is_write)
         };
         if conflict.is_tolerated(actor.stamp.class)
+            || is_group_scratch
             || self.is_guess_for_a_swap(conflict.earlier.pc, actor.stamp.pc)
         {
             self.tolerate(describe)
