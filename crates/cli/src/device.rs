@@ -14,7 +14,7 @@ const VIRTUAL_GPU: &str = "Virtual GPU";
 
 #[derive(Debug, Args)]
 pub(crate) struct DeviceArgs {
-    /// auto, cuda[:N], virtual, or virtual:ARCH such as virtual:sm_80
+    /// auto, cuda, cuda:N, virtual, or virtual:ARCH such as virtual:sm_80
     #[arg(long, default_value_t)]
     pub(crate) device: DeviceSpec,
     /// Seed of random data and of the virtual GPU's schedule

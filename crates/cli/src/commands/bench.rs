@@ -51,7 +51,7 @@ pub(crate) struct Bench {
     /// Give up on a kernel that takes this much longer than it should
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u16).range(1..))]
     timeout: u16,
-    /// auto or cuda[:N]
+    /// auto, cuda or cuda:N
     #[arg(long, default_value_t)]
     device: DeviceSpec,
     /// Be the child process that runs the kernels

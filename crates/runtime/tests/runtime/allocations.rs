@@ -1,43 +1,8 @@
 //! The path of a launch allocates nothing on the host.
 
-use std::{
-    alloc::{GlobalAlloc, Layout, System},
-    cell::Cell,
-};
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: each call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 mod gpu {
     use cute_runtime::{DType, LaunchConfig, Result, SwizzleWidth, TensorMapSpec, args, testing::on_gpu};
 
-    use super::ALLOCATIONS;
     use crate::kernels::hopper;
 
     #[test]
@@ -59,9 +24,10 @@ mod gpu {
                 }
             };
             call()?;
-            let before = ALLOCATIONS.get();
-            (0..100).try_for_each(|_| call())?;
-            assert_eq!(ALLOCATIONS.get(), before);
+            let mut outcome = Ok(());
+            let counts = allocation_counter::measure(|| outcome = (0..100).try_for_each(|_| call()));
+            outcome?;
+            assert_eq!(counts.count_total, 0);
             stream.synchronize()
         })
     }
