@@ -54,7 +54,8 @@ impl Trial {
     fn verify_overrun_flag(&self, groups: &[Part]) -> Outcome {
         let Some(sizes) = &self.case.group_sizes else { return Ok(()) };
         let was_clamped = sizes.iter().zip(groups).any(|(&size, group)| size != group.rows.len() as i32);
-        let (flag, expected) = (Scalar::I32.decode(&self.download(Role::GroupOverrun)?), was_clamped.into());
+        let (flag, expected) =
+            (Scalar::I32.decode(&self.download(Role::GroupOverrun)?), f64::from(was_clamped));
         if flag == [expected] { Ok(()) } else { Err(format!("the flag is {flag:?}, not {expected}").into()) }
     }
 
