@@ -155,6 +155,18 @@ fn number(negative: bool, digits: &str, span: Span) -> Result<Node, Mistake> {
     }
 }
 
+const TYPENUM: &str = "_0::typenum::";
+
+/// The typenum type of `number`, a byte to each level of nesting. Clippy takes time exponential in the
+/// nesting of a path that a method is called on, and with a level to each bit would never finish.
+fn unsigned(number: u64) -> String {
+    if number < 256 {
+        return typenum(number, TYPENUM);
+    }
+    let bits: String = (0..8).rev().map(|bit| format!(", {TYPENUM}B{}", number >> bit & 1)).collect();
+    format!("_0::typed::__private::WithByte<{}{bits}>", unsigned(number >> 8))
+}
+
 impl Node {
     fn children(&self) -> &[Node] {
         match self {
@@ -175,12 +187,11 @@ impl Node {
     }
 
     fn ty(&self, root: &TokenStream) -> TokenStream {
-        const TYPENUM: &str = "_0::typenum::";
         let children = self.list(|child| child.ty(root));
         match self {
-            Self::Number { negative: false, magnitude } => fill(&typenum(*magnitude, TYPENUM), &[root]),
+            Self::Number { negative: false, magnitude } => fill(&unsigned(*magnitude), &[root]),
             Self::Number { magnitude, .. } => {
-                fill(&format!("{TYPENUM}NInt<{}>", typenum(*magnitude, TYPENUM)), &[root])
+                fill(&format!("{TYPENUM}NInt<{}>", unsigned(*magnitude)), &[root])
             }
             Self::Type(tokens) => tokens.clone(),
             Self::Expression(_) => fill("_", &[]),

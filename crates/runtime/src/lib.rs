@@ -88,7 +88,7 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/runtime.md")]
+#[doc = include_str!("../guide.md")]
 struct Manual;
 
 /// The examples in the manual for writing a kernel are tests.

@@ -45,6 +45,6 @@ pub use view::{Delivered, Partition, Pick, Rearranges};
 /// What the macros expand to.
 #[doc(hidden)]
 pub mod __private {
-    pub use super::notation::Literal;
+    pub use super::notation::{Literal, WithByte};
     pub use cute_rs_macros::{layout, rules, shape, swizzle, tiler};
 }

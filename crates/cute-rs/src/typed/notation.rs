@@ -1,6 +1,7 @@
 //! The macros that read CuTe's notation.
 
 use super::{Congruent, Layout, Static};
+use typenum::UInt;
 
 /// A [`Layout`] in CuTe's notation, as a value or as a type.
 ///
@@ -68,6 +69,10 @@ macro_rules! tiler {
 macro_rules! swizzle {
     ($($notation:tt)*) => { $crate::typed::__private::swizzle!($crate $($notation)*) };
 }
+
+/// The number whose bits are those of `High` and then these eight.
+pub type WithByte<High, A, B, C, D, E, F, G, H> =
+    UInt<UInt<UInt<UInt<UInt<UInt<UInt<UInt<High, A>, B>, C>, D>, E>, F>, G>, H>;
 
 /// A type with one value.
 ///
