@@ -18,6 +18,6 @@ def operand(text):
 
 for case in CASES.read_text().splitlines():
     operation, name, layout, tiler = case.split()
-    run, layout, tiler = getattr(pycute, operation), operand(layout), operand(tiler)
-    seconds = min(timeit.repeat(lambda: run(layout, tiler), number=CALLS, repeat=9)) / CALLS
-    print(f"{operation + '/' + name:28} {seconds * 1e9:8.0f} ns  {run(layout, tiler)}")
+    run = partial(getattr(pycute, operation), operand(layout), operand(tiler))
+    seconds = min(timeit.repeat(run, number=CALLS, repeat=9)) / CALLS
+    print(f"{operation + '/' + name:28} {seconds * 1e9:8.0f} ns  {run()}")
