@@ -1,10 +1,44 @@
 //! Running a plan allocates nothing on the host. Only hardware shows it: the virtual GPU has its own needs.
 
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// `allocation-counter` has no `alloc_zeroed`, so under it each 4 GiB virtual buffer would be written in full.
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: each call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
 mod gpu {
     use cute_gemm::DType::{BF16, E4M3, F32};
     use cute_gemm::{Arch, Role};
     use cute_runtime::testing::on_gpu;
 
+    use super::ALLOCATIONS;
     use crate::support::{Case, Fusion, Operand, Trial, test_each};
 
     #[test]
@@ -25,13 +59,13 @@ mod gpu {
             test_each(cases, |case| {
                 let (plan, mut trial) = (case.plan(device)?, Trial::new(device, case)?);
                 let (stream, mut workspace) = (trial.stream.clone(), device.alloc(plan.workspace_bytes())?);
-                let mut call = || plan.run(&stream, trial.call()?, Some(workspace.as_slice_mut()));
                 // The first call traces its epilogue, to compare it with the plan's.
-                call()?;
-                let mut outcome = Ok(());
-                let counts = allocation_counter::measure(|| outcome = (0..100).try_for_each(|_| call()));
-                outcome?;
-                assert_eq!(counts.count_total, 0);
+                plan.run(&stream, trial.call()?, Some(workspace.as_slice_mut()))?;
+                let before = ALLOCATIONS.get();
+                for _ in 0..100 {
+                    plan.run(&stream, trial.call()?, Some(workspace.as_slice_mut()))?;
+                }
+                assert_eq!(ALLOCATIONS.get(), before);
                 trial.verify()
             });
         });
