@@ -51,6 +51,24 @@ pub struct Blueprint {
 impl Blueprint {
     /// Checks `problem` and chooses its kernels.
     pub fn new(facts: &DeviceFacts, problem: &Problem, options: Options) -> Result<Self> {
+        let (mut blueprint, _) = Self::up_to_multiplying(facts, problem, options)?;
+        let Self { arch, config, shape, passes } = &mut blueprint;
+        passes.multiply(shape, *arch, *config, &problem.epilogue)?;
+        Ok(blueprint)
+    }
+
+    /// The kernels that the planner weighs for `problem`, its choice first. Each can be given to
+    /// [`Options::kernel`].
+    pub fn candidates(facts: &DeviceFacts, problem: &Problem, options: Options) -> Result<Vec<KernelConfig>> {
+        Ok(Self::up_to_multiplying(facts, problem, options)?.1)
+    }
+
+    /// A blueprint that so far only repacks, and the kernels that could follow.
+    fn up_to_multiplying(
+        facts: &DeviceFacts,
+        problem: &Problem,
+        options: Options,
+    ) -> Result<(Self, Vec<KernelConfig>)> {
         let arch = options.arch.unwrap_or(facts.arch);
         if !facts.runs(arch) {
             return Err(Error::Arch { arch, device: facts.name.clone() });
@@ -72,12 +90,12 @@ impl Blueprint {
         passes.repack(&mut shape, Role::A, arch, config.mainloop)?;
         passes.repack(&mut shape, Role::B, arch, config.mainloop)?;
         let spec = GemmSpec::new(arch, config, &shape, &problem.epilogue)?;
-        let config = match forced {
-            Some(config) => kernels::check_config(&spec).map(|()| config)?,
-            None => planner::choose(spec, &shape, facts),
+        let candidates = match forced {
+            Some(config) => kernels::check_config(&spec).map(|()| vec![config])?,
+            None => planner::rank(spec, &shape, facts),
         };
-        passes.multiply(&shape, arch, config, &problem.epilogue)?;
-        Ok(Self { arch, config, shape, passes })
+        let config = candidates.first().copied().unwrap_or(config);
+        Ok((Self { arch, config, shape, passes }, candidates))
     }
 
     /// The target that the kernels are generated for.

@@ -8,6 +8,7 @@ mod atoms;
 mod finish;
 mod mma_sync;
 mod params;
+mod producer;
 mod reduce;
 mod repack;
 mod scheduler;

@@ -1,17 +1,15 @@
 //! The Hopper mainloop: a persistent kernel in which one thread loads with TMA and warpgroups multiply.
-//!
-//! The producer runs ahead through a ring of stages, across the ends of tiles, so the next tile's operands
-//! arrive during an epilogue. In a cluster each block loads a slice of what it shares and multicasts it.
 
 use cute_ptx::prelude::*;
 
 use super::accumulator::Accumulator;
 use super::finish::Finisher;
-use super::params::{Argument, Declare, Params};
-use super::scheduler::{Work, cluster_layout, for_each_tile, position_in_cluster};
+use super::params::{Declare, Params};
+use super::producer::{Factor, produce};
+use super::scheduler::{cluster_layout, for_each_tile};
 use super::spec::GemmSpec;
 use super::staging::{ROWS, Staging, StagingBuffers};
-use super::{Generated, atoms, shared_tiles};
+use super::{Generated, atoms};
 use crate::Role;
 
 /// With two consumers, an even share of the register file would be 168 a thread.
@@ -80,25 +78,6 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
     Ok(Generated { kernel, arguments })
 }
 
-fn produce(spec: &GemmSpec, params: &Params, factors: &[Factor; 2], ring: RingProducer) -> Result {
-    comment("Producer");
-    let depth = spec.tile()[2];
-    for_each_tile(spec, params, |work| {
-        let [a, b] = factors.each_ref().map(|factor| factor.coords(work, params, depth)); // (rows, depth, K tiles)
-        let coords = [a?, b?];
-        for_range(work.k_tiles, |k_tile| {
-            let slot = ring.acquire(spec.stage_bytes());
-            factors
-                .iter()
-                .zip(&coords)
-                .try_for_each(|(factor, coords)| factor.load(&coords.slice((.., .., k_tile))?, slot))
-        })
-    })?;
-    let_later_kernels_start();
-    ring.finish();
-    Ok(())
-}
-
 fn consume(
     spec: &GemmSpec,
     params: &Params,
@@ -152,65 +131,4 @@ fn consume(
         finisher.finish(work, accumulator.result())
     })?;
     staged.iter().try_for_each(|staged| staged.drain(&thread))
-}
-
-/// A or B, on its way from global to shared memory.
-struct Factor {
-    role: Role,
-    map: TensorMap,
-    batch_step: Int,
-    /// `(rows, depth, stages)`.
-    stages: Tensor<Shared>,
-    /// The part of a tile that one block loads, and which part that is.
-    slice_shape: [i64; 2],
-    slice: Int,
-    /// The ranks of the blocks that need the same tile, as bits.
-    sharers: Option<Int>,
-}
-
-impl Factor {
-    fn declare(declare: &mut Declare<'_>, spec: &GemmSpec, role: Role) -> Result<Self> {
-        let ([rows, depth], major) = (spec.tile_of(role), spec.major(role));
-        let layout = shared_tiles(
-            spec.format(role).dtype,
-            major,
-            spec.config.swizzle,
-            [rows, depth, spec.config.stages.into()],
-        )?;
-
-        // Blocks in one row of the cluster share A, and those in one column share B.
-        let (cluster, position) = (cluster_layout(spec)?.lift::<Int>(), position_in_cluster(spec)?);
-        let (own, shared) = if role == Role::A { (0, 1) } else { (1, 0) };
-        let (first, ranks) = (cluster.mode(own)?.eval(position[own])?, cluster.mode(shared)?.to_const()?);
-        let pattern =
-            (0..ranks.size()).try_fold(0, |bits, sharer| ranks.eval(sharer).map(|rank| bits | 1 << rank))?;
-        let sharers = (ranks.size() > 1).then(|| Int::from(pattern).shift_left(first));
-
-        let mut slice_shape = [rows, depth];
-        slice_shape[1 - major.mode()] /= ranks.size();
-        let slice_layout = SharedLayout { layout: layout.layout.composition(slice_shape)?, ..layout };
-        Ok(Self {
-            role,
-            map: declare.tensor_map(role, &slice_layout)?,
-            batch_step: declare.flag(Argument::BatchStep(role)),
-            stages: declare.builder.shared(layout)?,
-            slice_shape,
-            slice: position[shared],
-            sharers,
-        })
-    }
-
-    fn coords(&self, work: Work, params: &Params, depth: i64) -> Result<Coords> {
-        work.in_matrix(work.batch * self.batch_step).factor_coords(self.role, params, depth)
-    }
-
-    /// Starts loading this block's slice of the tile at `coords`, into every block that shares it.
-    fn load(&self, coords: &Coords, slot: RingSlot) -> Result {
-        let stage = self.stages.slice((.., .., slot.stage))?;
-        let (from, to) = (
-            coords.local_tile(self.slice_shape, self.slice)?,
-            stage.local_tile(self.slice_shape, self.slice)?,
-        );
-        self.map.load_multicast(&from, &to, slot.full, self.sharers)
-    }
 }

@@ -20,22 +20,23 @@ pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
     if has_wgmma && shape.m.min(shape.n).min(shape.k) > 0 { Mainloop::Wgmma } else { Mainloop::MmaSync }
 }
 
-/// The candidate of `spec`'s mainloop that the cost model likes best.
-pub(crate) fn choose(mut spec: GemmSpec, shape: &Shape, facts: &DeviceFacts) -> KernelConfig {
+/// The configurations of `spec`'s mainloop that suit the problem, the one that the cost model likes best first.
+pub(crate) fn rank(mut spec: GemmSpec, shape: &Shape, facts: &DeviceFacts) -> Vec<KernelConfig> {
     let shared_bytes = i64::from(facts.shared_bytes_per_block.min(spec.arch.max_shared_bytes()));
-    let mut best = (f64::INFINITY, spec.config);
+    let mut ranked = Vec::new();
     for candidate in candidates(&spec, shape) {
         for splits in [1, splits_to_fill(&candidate, shape, facts)] {
             spec.config = KernelConfig { splits, ..candidate };
             let room = shared_bytes - BARRIER_BYTES - Staging::bytes_for(&spec);
             spec.config.stages = (room / spec.stage_bytes()).min(candidate.stages.into()) as u16;
-            let cycles = cost::cycles(&spec.config, shape, facts);
-            if spec.config.stages >= 3 && spec.accumulator_registers() <= 128 && cycles < best.0 {
-                best = (cycles, spec.config);
+            if spec.config.stages >= 3 && spec.accumulator_registers() <= 128 {
+                ranked.push((cost::cycles(&spec.config, shape, facts), spec.config));
             }
         }
     }
-    best.1
+    ranked.dedup();
+    ranked.sort_by(|x, y| x.0.total_cmp(&y.0));
+    ranked.into_iter().map(|(_, config)| config).collect()
 }
 
 /// The slices of K that give each SM a block, as long as each slice can fill a pipeline.
