@@ -32,9 +32,8 @@ fn run() -> Result<ExitCode, Box<dyn std::error::Error>> {
         .configure_from_args();
 
     let mut report = Report::new(rig.environment());
-    report
-        .rows
-        .extend(Shape::suite().iter().filter_map(|shape| measure(&mut criterion, &rig, shape, &method)));
+    let shapes = [Shape::suite(), Shape::fused_suite()].concat();
+    report.rows.extend(shapes.iter().filter_map(|shape| measure(&mut criterion, &rig, shape, &method)));
     if !report.rows.is_empty() {
         let chart = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("gemm.svg");
         println!("\n{report}\n");

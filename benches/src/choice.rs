@@ -45,6 +45,14 @@ impl KernelChoice {
         self.arch
     }
 
+    pub(crate) fn kernel(&self) -> Option<KernelConfig> {
+        self.kernel
+    }
+
+    pub(crate) fn forcing(&self, kernel: KernelConfig) -> Self {
+        Self { kernel: Some(kernel), ..*self }
+    }
+
     pub(crate) fn options(&self) -> Options {
         let options = self.arch.into_iter().fold(Options::default(), Options::arch);
         self.kernel.into_iter().fold(options, Options::kernel)

@@ -2,7 +2,7 @@
 
 use cute_runtime::DType;
 
-use crate::{CublasError, TensorError};
+use crate::{CublasError, Fusion, TensorError};
 
 /// The result of checking or timing.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -32,6 +32,14 @@ pub enum Error {
     /// No GEMM takes this type.
     #[error("{0} is not a type of any GEMM; the types are f16 bf16 tf32 f32 f64 e4m3 e5m2 i8 i32")]
     NotAGemmType(DType),
+    /// A shape's other columns rule out its fusion.
+    #[error("{fusion} needs {needs}")]
+    Fusion {
+        /// The fusion.
+        fusion: Fusion,
+        /// What the shape lacks.
+        needs: &'static str,
+    },
     /// An operand's size overflows.
     #[error("an operand of (batch, rows, columns) {extents:?} is larger than any memory")]
     TooLarge {

@@ -23,12 +23,15 @@ mod report;
 mod rotation;
 mod shapes;
 mod task;
+mod tune;
 
 pub use choice::KernelChoice;
 pub use cublas::CublasError;
+pub use cute_gemm::tuner;
 pub use error::{Error, Result};
 pub use measure::{Method, Race, Rig, Supervisor, serve};
 pub use multiply::Product;
 pub use report::{Entry, Environment, Report, Roofline, Row, Timing};
-pub use shapes::{Order, Shape, ShapeFile, ShapeFileError, UnknownOrder};
+pub use shapes::{Fusion, Order, Shape, ShapeFile, ShapeFileError, UnknownFusion, UnknownOrder};
 pub use task::{Activation, FileOptions, Formula, Inputs, Task, TensorError, UnknownActivation};
+pub use tune::{TrialFigures, Tuned};

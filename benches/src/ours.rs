@@ -3,7 +3,9 @@
 use cute_gemm::{Blueprint, Epilogue, Gemm, MatLayout, MatMut, MatRef, Plan, Problem, Role};
 use cute_runtime::{Buffer, DType, DeviceFacts, Stream};
 
-use crate::{Activation, Inputs, KernelChoice, Result, Task, rotation::DeviceOperands, task::Operand};
+use crate::{
+    Activation, Fusion, Inputs, KernelChoice, Result, Task, rotation::DeviceOperands, task::Operand,
+};
 
 /// The name under which [`Epilogue::bias`] reads its input.
 const BIAS: &str = "bias";
@@ -31,12 +33,18 @@ impl Task {
                 problem = problem.with(role, operand.layout());
             }
         }
+        if self.shape.fusion == Some(Fusion::Grouped) {
+            let list = |length| MatLayout::row_major(DType::I32, 1, length);
+            problem =
+                problem.with(Role::GroupSizes, list(self.shape.batch)).with(Role::GroupOverrun, list(1));
+        }
         problem.epilogue(epilogue).tf32(self.a.dtype == DType::TF32)
     }
 
     fn epilogue(&self) -> Epilogue {
         let biased = if self.bias.is_some() { Epilogue::new().bias() } else { Epilogue::new() };
         match self.formula.activation {
+            None if self.shape.fusion == Some(Fusion::Swiglu) => biased.swiglu(),
             None => biased,
             Some(Activation::Relu) => biased.relu(),
             Some(Activation::Gelu) => biased.gelu(),
@@ -45,32 +53,28 @@ impl Task {
     }
 }
 
-/// A plan, with everything that it needs on the device besides A, B and D.
-pub(crate) struct Kernel<'a> {
-    stream: &'a Stream,
+/// What a call needs besides A, B and D.
+pub(crate) struct Extras<'a> {
     task: &'a Task,
     epilogue: Epilogue,
-    plan: Plan,
     c: Buffer<u8>,
     bias: Buffer<u8>,
-    workspace: Buffer<u8>,
+    /// The sizes, and the overrun flag.
+    groups: Option<[Buffer<i32>; 2]>,
 }
 
-impl<'a> Kernel<'a> {
-    pub(crate) fn new(stream: &'a Stream, inputs: &'a Inputs, choice: &KernelChoice) -> Result<Self> {
+impl<'a> Extras<'a> {
+    pub(crate) fn new(stream: &Stream, inputs: &'a Inputs) -> Result<Self> {
         let (device, task) = (stream.device(), inputs.task());
-        let epilogue = task.epilogue();
-        let plan = Plan::with_options(device, &task.problem(&epilogue), choice.options())?;
+        let sizes =
+            task.shape.groups().map(|groups| groups.iter().map(|rows| rows.len() as i32).collect::<Vec<_>>());
+        let groups =
+            if let Some(sizes) = sizes { Some([device.upload(&sizes)?, device.zeros(1)?]) } else { None };
         let (c, bias) = (device.upload(&inputs.c)?, device.upload(&inputs.bias)?);
-        let workspace = device.alloc(plan.workspace_bytes())?;
-        Ok(Self { stream, task, epilogue, plan, c, bias, workspace })
+        Ok(Self { task, epilogue: task.epilogue(), c, bias, groups })
     }
 
-    pub(crate) fn describe(&self) -> String {
-        self.plan.blueprint().to_string()
-    }
-
-    pub(crate) fn run(&mut self, operands: DeviceOperands<'_>) -> Result<()> {
+    pub(crate) fn call<'b>(&'b mut self, operands: DeviceOperands<'b>) -> Result<Gemm<'b>> {
         let Task { a, b, c, bias, d, formula, .. } = self.task;
         let mut call = Gemm::new(
             MatMut::new(operands.d, 0, d.layout())?,
@@ -84,6 +88,34 @@ impl<'a> Kernel<'a> {
         if let Some(bias) = bias {
             call = call.input(BIAS, MatRef::new(&self.bias, 0, bias.layout())?);
         }
-        Ok(self.plan.run(self.stream, call, Some(self.workspace.as_slice_mut()))?)
+        if let Some([sizes, overrun]) = &mut self.groups {
+            call = call.grouped(sizes.as_slice(), overrun.as_slice_mut());
+        }
+        Ok(call)
+    }
+}
+
+/// A plan, with everything that it needs on the device besides A, B and D.
+pub(crate) struct Kernel<'a> {
+    stream: &'a Stream,
+    extras: Extras<'a>,
+    plan: Plan,
+    workspace: Buffer<u8>,
+}
+
+impl<'a> Kernel<'a> {
+    pub(crate) fn new(stream: &'a Stream, inputs: &'a Inputs, choice: &KernelChoice) -> Result<Self> {
+        let extras = Extras::new(stream, inputs)?;
+        let plan =
+            Plan::with_options(stream.device(), &extras.task.problem(&extras.epilogue), choice.options())?;
+        Ok(Self { stream, extras, workspace: stream.device().alloc(plan.workspace_bytes())?, plan })
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        self.plan.blueprint().to_string()
+    }
+
+    pub(crate) fn run(&mut self, operands: DeviceOperands<'_>) -> Result<()> {
+        Ok(self.plan.run(self.stream, self.extras.call(operands)?, Some(self.workspace.as_slice_mut()))?)
     }
 }

@@ -22,9 +22,15 @@ pub(super) type SetAttribute = unsafe extern "C" fn(Handle, c_int, *const c_void
 
 pub(super) const DESC_TRANSA: c_int = 3;
 pub(super) const DESC_TRANSB: c_int = 4;
+pub(super) const DESC_EPILOGUE: c_int = 7;
+pub(super) const DESC_BIAS_POINTER: c_int = 8;
 pub(super) const LAYOUT_BATCH_COUNT: c_int = 5;
 pub(super) const LAYOUT_STRIDED_BATCH_OFFSET: c_int = 6;
 pub(super) const PREF_MAX_WORKSPACE_BYTES: c_int = 1;
+/// For the library's A, B, C and D.
+pub(super) const PREF_MIN_ALIGNMENT_BYTES: [c_int; 4] = [5, 6, 7, 8];
+
+pub(super) const EPILOGUE_GELU_BIAS: u32 = 36;
 
 pub(super) const COMPUTE_32F: c_int = 68;
 pub(super) const COMPUTE_64F: c_int = 70;

@@ -1,6 +1,8 @@
 //! The baseline: cuBLASLt, with its descriptors and heuristics prepared outside the timing.
 
 mod api;
+mod baseline;
+mod gate;
 
 use std::{
     ffi::{c_int, c_void},
@@ -8,9 +10,10 @@ use std::{
 };
 
 use api::{Algorithm, Api, Destroy, Handle, Heuristic, SetAttribute, Status};
+pub(crate) use baseline::Baseline;
 use cute_runtime::{Buffer, DType, Stream};
 
-use crate::{Error, Order, Result, Shape, rotation::DeviceOperands};
+use crate::{Error, Order, Result, Shape};
 
 /// Twice what NVIDIA recommends for Hopper, so that no split-K algorithm is ruled out for want of room.
 const WORKSPACE_BYTES: usize = 64 << 20;
@@ -80,7 +83,7 @@ pub(crate) struct Cublas {
     library: Object,
     raw_stream: Handle,
     workspace: Buffer<u8>,
-    _stream: Stream,
+    stream: Stream,
 }
 
 impl Cublas {
@@ -92,7 +95,7 @@ impl Cublas {
         let workspace = stream.device().zeros(WORKSPACE_BYTES)?;
         // SAFETY: the function only writes the handle.
         let library = Object::new(api, api.destroy, |handle| unsafe { (api.create)(handle) })?;
-        Ok(Self { library, raw_stream, workspace, _stream: stream.clone() })
+        Ok(Self { library, raw_stream, workspace, stream: stream.clone() })
     }
 
     pub(crate) fn version(&self) -> String {
@@ -101,7 +104,9 @@ impl Cublas {
         format!("{}.{}.{}", version / 10000, version / 100 % 100, version % 100)
     }
 
-    pub(crate) fn prepare(&self, shape: &Shape) -> Result<Matmul<'_>> {
+    /// A GEMM whose A, B and D start this many bytes after an aligned address, with bias and GELU if it is given
+    /// the address of a bias.
+    fn prepare_at(&self, shape: &Shape, starts: [u64; 3], bias: Option<u64>) -> Result<Matmul<'_>> {
         let api = self.library.api;
         let (compute, scale, one) = match shape.dtype {
             DType::F64 => (api::COMPUTE_64F, api::R_64F, Scale { double: 1.0 }),
@@ -120,13 +125,17 @@ impl Cublas {
         unsafe {
             operation.set(api.operation_set, api::DESC_TRANSA, i32::from(first.transposed))?;
             operation.set(api.operation_set, api::DESC_TRANSB, i32::from(second.transposed))?;
+            if let Some(bias) = bias {
+                operation.set(api.operation_set, api::DESC_EPILOGUE, api::EPILOGUE_GELU_BIAS)?;
+                operation.set(api.operation_set, api::DESC_BIAS_POINTER, bias)?;
+            }
         }
         let layouts = [
             self.layout(first, shape.dtype, shape.batch)?,
             self.layout(second, shape.dtype, shape.batch)?,
             self.layout(output, shape.out_dtype, shape.batch)?,
         ];
-        let algorithms = self.algorithms(&operation, &layouts)?;
+        let algorithms = self.algorithms(&operation, &layouts, starts)?;
         Ok(Matmul { cublas: self, operation, layouts, one, algorithms })
     }
 
@@ -148,13 +157,23 @@ impl Cublas {
         Ok(layout)
     }
 
-    fn algorithms(&self, operation: &Object, layouts: &[Object; 3]) -> Result<Vec<Algorithm>> {
+    fn algorithms(
+        &self,
+        operation: &Object,
+        layouts: &[Object; 3],
+        starts: [u64; 3],
+    ) -> Result<Vec<Algorithm>> {
         let api = self.library.api;
         // SAFETY: the function only writes the handle.
         let preference =
             Object::new(api, api.preference_destroy, |handle| unsafe { (api.preference_create)(handle) })?;
         // SAFETY: this is a preference's setter.
         unsafe { preference.set(api.preference_set, api::PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64)? };
+        let [a, b, d] = starts.map(|start| 1_u32 << (start | 256).trailing_zeros());
+        for (attribute, alignment) in api::PREF_MIN_ALIGNMENT_BYTES.into_iter().zip([b, a, d, d]) {
+            // SAFETY: as above.
+            unsafe { preference.set(api.preference_set, attribute, alignment)? };
+        }
 
         let (mut results, mut found) = ([Heuristic::default(); ALGORITHMS], 0);
         let [a, b, d] = layouts.each_ref().map(|layout| layout.handle);
@@ -190,7 +209,7 @@ union Scale {
 }
 
 /// `D = A·B` for one shape, with the heuristic's algorithms in its order of preference.
-pub(crate) struct Matmul<'a> {
+struct Matmul<'a> {
     cublas: &'a Cublas,
     operation: Object,
     layouts: [Object; 3],
@@ -199,20 +218,15 @@ pub(crate) struct Matmul<'a> {
 }
 
 impl Matmul<'_> {
-    pub(crate) fn algorithm_count(&self) -> usize {
-        self.algorithms.len()
-    }
-
     /// Queues the GEMM on the library's stream.
     ///
     /// # Safety
     ///
-    /// The operands must be those of the prepared shape, aligned to 256 bytes. They and the library must
+    /// The addresses must be those of operands of the prepared shape and alignment. They and the library must
     /// outlive the work, and each replay of a graph that captures it.
-    pub(crate) unsafe fn run(&self, algorithm: usize, operands: &DeviceOperands<'_>) -> Result<()> {
+    unsafe fn run(&self, algorithm: usize, [a, b, d]: [u64; 3]) -> Result<()> {
         let Cublas { library, raw_stream, workspace, .. } = self.cublas;
         let [first, second, output] = self.layouts.each_ref().map(|layout| layout.handle);
-        let (a, b, d) = (operands.a.address(), operands.b.address(), operands.d.address());
         // All bits clear is zero in each of the types.
         let zero = Scale { double: 0.0 };
         let [alpha, beta] = [&self.one, &zero].map(|scale| ptr::from_ref(scale).cast::<c_void>());

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, fmt, time::Duration};
 
+use cute_gemm::tuner::Tuner;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -9,8 +10,8 @@ use super::{
     timer::{Lap, Timer},
 };
 use crate::{
-    Entry, Error, Formula, Inputs, KernelChoice, Result, Roofline, Row, Shape, Task, Timing, cublas::Matmul,
-    ours::Kernel, task::Checker,
+    Entry, Error, Formula, Inputs, KernelChoice, Result, Roofline, Row, Shape, Task, Timing, Tuned,
+    cublas::Baseline, ours::Kernel, task::Checker,
 };
 
 /// What is timed, and for how long.
@@ -23,6 +24,8 @@ pub struct Method {
     pub lap: Duration,
     /// The kernel that the ratio is about.
     pub ours: KernelChoice,
+    /// How many candidates the tuner tries. Its winner is timed in the same rounds; with 0 there is none.
+    pub tuner_candidates: usize,
     /// Further configurations, timed in the same rounds.
     pub forced: Vec<KernelChoice>,
     /// Kernels that must not be run, each with the reason.
@@ -32,7 +35,7 @@ pub struct Method {
 impl Default for Method {
     fn default() -> Self {
         let (ours, forced, barred) = Default::default();
-        Self { rounds: 15, lap: Duration::from_millis(10), ours, forced, barred }
+        Self { rounds: 15, lap: Duration::from_millis(10), ours, tuner_candidates: 0, forced, barred }
     }
 }
 
@@ -62,7 +65,10 @@ pub struct Race<'a> {
     cublas: Runner,
     /// The fastest of the heuristic's algorithms, unless that is its first.
     cublas_best: Option<Runner>,
+    tuned: Option<Runner>,
     forced: Vec<Runner>,
+    /// The laps use its memory.
+    _baseline: Option<Baseline<'a>>,
     rounds_run: usize,
 }
 
@@ -91,12 +97,19 @@ impl<'a> Race<'a> {
         let entrance = Entrance { rig, method, inputs: &inputs, checker: inputs.checker(), on_kernel };
 
         let ours = entrance.enter_ours(&mut timer, &method.ours, true)?;
+        let tuned = (method.tuner_candidates > 0).then(|| entrance.enter_tuned(&mut timer)).transpose()?;
         let forced = method
             .forced
             .iter()
             .map(|choice| entrance.enter_ours(&mut timer, choice, false))
             .collect::<Result<_>>()?;
-        let (cublas, cublas_best) = entrance.enter_cublas(&mut timer)?;
+        let (baseline, (cublas, cublas_best)) = match Baseline::new(&rig.cublas, &inputs) {
+            Ok(baseline) => {
+                let runners = entrance.enter_cublas(&mut timer, &baseline)?;
+                (Some(baseline), runners)
+            }
+            Err(error) => (None, (entrance.settle(Runner::new("heuristic 1"), Err(error))?, None)),
+        };
         Ok(Self {
             rig,
             shape: shape.clone(),
@@ -105,7 +118,9 @@ impl<'a> Race<'a> {
             ours,
             cublas,
             cublas_best,
+            tuned,
             forced,
+            _baseline: baseline,
             rounds_run: 0,
         })
     }
@@ -116,6 +131,7 @@ impl<'a> Race<'a> {
         let runners = [&mut self.ours, &mut self.cublas]
             .into_iter()
             .chain(&mut self.cublas_best)
+            .chain(&mut self.tuned)
             .chain(&mut self.forced);
         let (laps, records): (Vec<&Lap>, Vec<&mut Vec<f64>>) =
             runners.filter_map(|runner| Some((runner.lap.as_ref()?, &mut runner.seconds))).unzip();
@@ -140,6 +156,7 @@ impl<'a> Race<'a> {
             ours: self.ours.finish(),
             cublas: self.cublas.finish(),
             cublas_best: self.cublas_best.map(Runner::finish),
+            tuned: self.tuned.map(Runner::finish),
             forced: self.forced.into_iter().map(Runner::finish).collect(),
         }
     }
@@ -181,27 +198,36 @@ impl Entrance<'_> {
         Ok(runner)
     }
 
+    fn enter_tuned(&self, timer: &mut Timer) -> Result<Runner> {
+        let tuner = Tuner::new().candidates(self.method.tuner_candidates);
+        match Tuned::find(&self.rig.stream, self.inputs, &tuner, &self.method.ours) {
+            Ok(tuned) => self.enter_ours(timer, &tuned.kernel, false),
+            Err(error) => self.settle(Runner::new("the tuner"), Err(error)),
+        }
+    }
+
     /// The heuristic's first algorithm, and the fastest of its others if that is faster still.
-    fn enter_cublas(&self, timer: &mut Timer) -> Result<(Runner, Option<Runner>)> {
-        let matmul = match self.rig.cublas.prepare(self.inputs.task().shape()) {
-            Ok(matmul) => matmul,
-            Err(error) => return Ok((self.settle(Runner::new("heuristic 1"), Err(error))?, None)),
-        };
-        let first = self.enter_algorithm(timer, &matmul, 0)?;
-        let best = match self.fastest_algorithm(timer, &matmul)? {
+    fn enter_cublas(&self, timer: &mut Timer, baseline: &Baseline<'_>) -> Result<(Runner, Option<Runner>)> {
+        let first = self.enter_algorithm(timer, baseline, 0)?;
+        let best = match self.fastest_algorithm(timer, baseline)? {
             0 => None,
-            algorithm => Some(self.enter_algorithm(timer, &matmul, algorithm)?),
+            algorithm => Some(self.enter_algorithm(timer, baseline, algorithm)?),
         };
         Ok((first, best))
     }
 
     /// cuBLAS is timed even if it fails the check, as it does where it adds partial sums in a 16-bit output.
-    fn enter_algorithm(&self, timer: &mut Timer, matmul: &Matmul<'_>, algorithm: usize) -> Result<Runner> {
+    fn enter_algorithm(
+        &self,
+        timer: &mut Timer,
+        baseline: &Baseline<'_>,
+        algorithm: usize,
+    ) -> Result<Runner> {
         let mut runner = Runner::new(format!("heuristic {}", algorithm + 1));
-        let outcome = capture_algorithm(timer, matmul, algorithm, self.method.lap).and_then(|lap| {
+        let outcome = capture_algorithm(timer, baseline, algorithm, self.method.lap).and_then(|lap| {
             // SAFETY: the timer's operands are this shape's, and it waits for the work.
             let host_seconds =
-                timer.host_seconds(&mut |operands| unsafe { matmul.run(algorithm, &operands) })?;
+                timer.host_seconds(&mut |operands| unsafe { baseline.run(algorithm, &operands) })?;
             runner.entry.host_us = Some(1e6 * host_seconds);
             timer.verify(runner.lap.insert(lap), &self.checker).map(drop)
         });
@@ -209,12 +235,12 @@ impl Entrance<'_> {
     }
 
     /// Picks by short trials. The winner is timed afresh, so that its luck here does not count.
-    fn fastest_algorithm(&self, timer: &mut Timer, matmul: &Matmul<'_>) -> Result<usize> {
+    fn fastest_algorithm(&self, timer: &mut Timer, baseline: &Baseline<'_>) -> Result<usize> {
         let trial = |algorithm| {
-            Some((algorithm, capture_algorithm(timer, matmul, algorithm, self.method.lap / 5).ok()?))
+            Some((algorithm, capture_algorithm(timer, baseline, algorithm, self.method.lap / 5).ok()?))
         };
         let (algorithms, laps): (Vec<usize>, Vec<Lap>) =
-            (0..matmul.algorithm_count()).filter_map(trial).unzip();
+            (0..baseline.algorithm_count()).filter_map(trial).unzip();
         let seconds = timer.race(&laps.iter().collect::<Vec<_>>(), 0..4)?;
         let medians = seconds.iter().filter_map(|seconds| Timing::of(seconds)).map(|timing| timing.median_us);
         Ok(algorithms
@@ -237,11 +263,11 @@ impl Entrance<'_> {
 
 fn capture_algorithm(
     timer: &mut Timer,
-    matmul: &Matmul<'_>,
+    baseline: &Baseline<'_>,
     algorithm: usize,
     duration: Duration,
 ) -> Result<Lap> {
     // SAFETY: the timer's operands are the prepared shape's. Only that timer replays the lap, and the race
-    // that owns it borrows the library.
-    timer.capture(&mut |operands| unsafe { matmul.run(algorithm, &operands) }, duration)
+    // that owns it owns the baseline too.
+    timer.capture(&mut |operands| unsafe { baseline.run(algorithm, &operands) }, duration)
 }

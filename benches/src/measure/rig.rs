@@ -5,7 +5,10 @@ use std::{cell::RefCell, collections::HashMap, env, fmt, fs, process::Command, t
 use cute_runtime::{DType, Device, Stream};
 
 use super::timer::Timer;
-use crate::{Environment, Formula, Inputs, Result, Roofline, Shape, Task, cublas::Cublas};
+use crate::{
+    Environment, Formula, Inputs, Result, Roofline, Shape, Task,
+    cublas::{Baseline, Cublas},
+};
 
 /// Far larger than any cache.
 const COPY_BYTES: usize = 512 << 20;
@@ -57,12 +60,12 @@ impl Rig {
 
     fn large_gemm_tflops(&self, dtype: DType) -> Result<f64> {
         let shape = Shape::new(4096, 8192, 4096, dtype);
-        let matmul = self.cublas.prepare(&shape)?;
-        let mut timer =
-            Timer::new(&self.stream, &Inputs::random(&Task::new(&shape, Formula::default())?, 0)?)?;
+        let inputs = Inputs::random(&Task::new(&shape, Formula::default())?, 0)?;
+        let (baseline, mut timer) =
+            (Baseline::new(&self.cublas, &inputs)?, Timer::new(&self.stream, &inputs)?);
         // SAFETY: the timer's operands are this shape's, and it outlives the lap.
         let lap =
-            timer.capture(&mut |operands| unsafe { matmul.run(0, &operands) }, Duration::from_millis(5))?;
+            timer.capture(&mut |operands| unsafe { baseline.run(0, &operands) }, Duration::from_millis(5))?;
         let fastest = timer.race(&[&lap], 0..5)?.concat().into_iter().fold(f64::INFINITY, f64::min);
         Ok(shape.operations() / fastest / 1e12)
     }

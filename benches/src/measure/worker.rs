@@ -121,7 +121,7 @@ impl Supervisor {
         write_line(&mut worker.jobs, job).map_err(|error| Loss::Died(error.to_string()))?;
         let Method { rounds, lap, forced, .. } = &job.method;
         let slow_call = Duration::from_secs_f64((job.shape.operations() / 1e12).min(1e6));
-        let laps = u32::try_from(rounds.saturating_mul(forced.len() + 3)).unwrap_or(u32::MAX);
+        let laps = u32::try_from(rounds.saturating_mul(forced.len() + 4)).unwrap_or(u32::MAX);
         loop {
             let patience = match suspect {
                 Some(_) => self.kernel_patience.saturating_add(slow_call + *lap * 2),

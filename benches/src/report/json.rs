@@ -29,6 +29,7 @@ struct RowFigures<'a> {
     ours: &'a Entry,
     cublas: &'a Entry,
     cublas_best: Option<&'a Entry>,
+    tuned: Option<&'a Entry>,
     forced: &'a [Entry],
 }
 
@@ -74,6 +75,7 @@ fn figures(row: &Row) -> RowFigures<'_> {
         ours: &row.ours,
         cublas: &row.cublas,
         cublas_best: row.cublas_best.as_ref(),
+        tuned: row.tuned.as_ref(),
         forced: &row.forced,
     }
 }

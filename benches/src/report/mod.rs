@@ -107,6 +107,8 @@ pub struct Row {
     pub cublas: Entry,
     /// The fastest of its first eight, if that is another.
     pub cublas_best: Option<Entry>,
+    /// The tuner's kernel, if it was asked for.
+    pub tuned: Option<Entry>,
     /// The configurations that were forced.
     pub forced: Vec<Entry>,
 }
@@ -121,6 +123,7 @@ impl Row {
             ours,
             cublas: Entry::default(),
             cublas_best: None,
+            tuned: None,
             forced: Vec::new(),
         }
     }
@@ -130,9 +133,20 @@ impl Row {
         self.ratio_of(&self.ours)
     }
 
-    /// The time of the best of cuBLAS's eight over that of our best, planned or forced.
+    /// The time of the best of cuBLAS's eight over that of our best: planned, tuned or forced.
     pub fn best_ratio(&self) -> Option<f64> {
-        Some(self.cublas_best_us()? / fastest(self.forced.iter().chain([&self.ours]))?)
+        Some(self.cublas_best_us()? / fastest(self.others().map(|(_, entry)| entry).chain([&self.ours]))?)
+    }
+
+    /// The time of our planner's kernel over that of our tuner's.
+    pub fn tuning_gain(&self) -> Option<f64> {
+        Some(self.ours.median_us()? / self.tuned.as_ref()?.median_us()?)
+    }
+
+    /// Our kernels besides the planner's, each with how it was chosen.
+    fn others(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
+        let tuned = self.tuned.iter().map(|entry| ("tuned", entry));
+        tuned.chain(self.forced.iter().map(|entry| ("forced", entry)))
     }
 
     /// The least time that the roofline allows, over ours.
@@ -144,7 +158,7 @@ impl Row {
 
     /// Whether one of our kernels failed. A forced configuration that does not suit the shape is no failure.
     pub fn has_failure(&self) -> bool {
-        self.ours.error.is_some() || self.forced.iter().any(|entry| entry.error.is_some() && !entry.refused)
+        self.ours.error.is_some() || self.others().any(|(_, entry)| entry.error.is_some() && !entry.refused)
     }
 
     fn ratio_of(&self, entry: &Entry) -> Option<f64> {

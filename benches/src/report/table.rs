@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Entry, Environment, Report, Row, Timing};
+use super::{Class, Entry, Environment, Report, Row, Timing};
 
 const NAME_WIDTH: usize = 40;
 
@@ -40,7 +40,7 @@ impl fmt::Display for Environment {
     }
 }
 
-/// The row's line, then one for each forced configuration, fastest first, and one for each error.
+/// The row's line, then one for each tuned or forced kernel, fastest first, and one for each error.
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let speed = |entry: &Entry, of: fn(&Timing, &_) -> f64, decimals| {
@@ -68,10 +68,10 @@ impl fmt::Display for Row {
         ];
         f.write_str(&line(&self.shape.to_string(), cells))?;
 
-        let mut timed: Vec<(f64, &Entry)> =
-            self.forced.iter().filter_map(|entry| Some((entry.median_us()?, entry))).collect();
+        let mut timed: Vec<_> =
+            self.others().filter_map(|(how, entry)| Some((entry.median_us()?, how, entry))).collect();
         timed.sort_by(|x, y| x.0.total_cmp(&y.0));
-        for (_, entry) in timed {
+        for (_, how, entry) in timed {
             let ([time, spread], [tflops, bandwidth]) = (time_cells(entry), speeds(entry));
             let (ratio, blank) = (number(self.ratio_of(entry), 3), String::new);
             let cells = [
@@ -87,13 +87,13 @@ impl fmt::Display for Row {
                 blank(),
                 entry.kernel.clone(),
             ];
-            write!(f, "\n{}", line("  forced", cells))?;
+            write!(f, "\n{}", line(&format!("  {how}"), cells))?;
         }
 
         if let Some(error) = &self.ours.error {
             write!(f, "\n  FAILED: {error}")?;
         }
-        for Entry { kernel, error, refused, .. } in &self.forced {
+        for (_, Entry { kernel, error, refused, .. }) in self.others() {
             if let Some(error) = error {
                 write!(f, "\n  {} {kernel}: {error}", if *refused { "skipped" } else { "FAILED" })?;
             }
@@ -136,6 +136,10 @@ impl Report {
                 &number(worst, 3),
                 &shape.unwrap_or_default(),
             ]));
+        }
+        let all = Class { name: "", rows: self.rows.iter().collect() };
+        if let Some(gain) = all.geometric_mean(Row::tuning_gain) {
+            lines.push(format!("The planner's kernels take {gain:.3} times as long as the tuner's."));
         }
         lines.join("\n")
     }

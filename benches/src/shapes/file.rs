@@ -115,6 +115,7 @@ enum Column {
     OutDType,
     ALayout,
     BLayout,
+    Fusion,
 }
 
 impl Column {
@@ -130,6 +131,7 @@ impl Column {
             "outdtype" | "outtype" | "outputtype" => Self::OutDType,
             "alayout" | "layouta" => Self::ALayout,
             "blayout" | "layoutb" => Self::BLayout,
+            "fusion" => Self::Fusion,
             _ => return None,
         })
     }
@@ -169,6 +171,10 @@ impl Table {
         }
         let extent = |cell: &str| parse_extent(cell, self.delimiter == b',');
         let order = |cell: &str| cell.parse().map_err(|error| format!("but {error}"));
+        let fusion = |cell: &str| match cell {
+            "none" | "-" => Ok(None),
+            _ => cell.parse().map(Some).map_err(|error| format!("but {error}")),
+        };
         let required = |column, name| self.cell(cells, column, extent)?.ok_or(format!("{name} is empty"));
 
         let (m, n, k) = (required(Column::M, "m")?, required(Column::N, "n")?, required(Column::K, "k")?);
@@ -179,6 +185,7 @@ impl Table {
             out_dtype: self.cell(cells, Column::OutDType, parse_dtype)?.unwrap_or(usual.out_dtype),
             a_layout: self.cell(cells, Column::ALayout, order)?.unwrap_or(usual.a_layout),
             b_layout: self.cell(cells, Column::BLayout, order)?.unwrap_or(usual.b_layout),
+            fusion: self.cell(cells, Column::Fusion, fusion)?.flatten(),
             ..usual
         })
     }

@@ -1,12 +1,14 @@
 //! The GEMMs that are timed, and where they come from.
 
 mod file;
+mod fusion;
 mod number;
 
 use std::{fmt, str::FromStr};
 
 use cute_runtime::DType;
 pub use file::{ShapeFile, ShapeFileError};
+pub use fusion::{Fusion, UnknownFusion};
 use serde::{Deserialize, Serialize};
 
 /// How a dense matrix lies in memory.
@@ -66,6 +68,8 @@ pub struct Shape {
     pub a_layout: Order,
     /// How B lies.
     pub b_layout: Order,
+    /// What is computed besides the product.
+    pub fusion: Option<Fusion>,
 }
 
 impl Shape {
@@ -79,7 +83,18 @@ impl Shape {
             other => other,
         };
         let class = "shapes".to_owned();
-        Self { class, m, n, k, batch: 1, dtype, out_dtype, a_layout: Order::Row, b_layout: Order::Col }
+        Self {
+            class,
+            m,
+            n,
+            k,
+            batch: 1,
+            dtype,
+            out_dtype,
+            a_layout: Order::Row,
+            b_layout: Order::Col,
+            fusion: None,
+        }
     }
 
     /// The project's benchmark suite.
@@ -87,15 +102,34 @@ impl Shape {
         ShapeFile::parse(include_bytes!("../../shapes.csv")).expect("a test parses the suite").shapes
     }
 
+    /// The project's benchmarks of fused and grouped GEMMs.
+    pub fn fused_suite() -> Vec<Self> {
+        ShapeFile::parse(include_bytes!("../../fused.csv")).expect("a test parses the suite").shapes
+    }
+
+    /// The matrices of A and of D, and the columns of D.
+    pub(crate) fn stack_and_width(&self) -> [usize; 2] {
+        match self.fusion {
+            Some(Fusion::Grouped) => [1, self.n],
+            Some(Fusion::Swiglu) => [self.batch, self.n / 2],
+            _ => [self.batch, self.n],
+        }
+    }
+
     /// The multiplications and additions.
     pub fn operations(&self) -> f64 {
-        2.0 * [self.batch, self.m, self.n, self.k].map(|extent| extent as f64).iter().product::<f64>()
+        2.0 * [self.stack_and_width()[0], self.m, self.n, self.k]
+            .map(|extent| extent as f64)
+            .iter()
+            .product::<f64>()
     }
 
     /// The bytes moved if each operand crosses the memory bus once.
     pub fn bytes(&self) -> f64 {
         let [batch, m, n, k] = [self.batch, self.m, self.n, self.k].map(|extent| extent as f64);
-        batch * ((m + n) * k * self.dtype.bytes() as f64 + m * n * self.out_dtype.bytes() as f64)
+        let [stack, width] = self.stack_and_width().map(|extent| extent as f64);
+        (stack * m + batch * n) * k * self.dtype.bytes() as f64
+            + stack * m * width * self.out_dtype.bytes() as f64
     }
 
     /// `MxNxK`, and `xBATCH` if there is one.
@@ -116,7 +150,9 @@ impl Shape {
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { class, dtype, a_layout, b_layout, .. } = self;
-        f.pad(&format!("{class}/{}/{dtype}/{a_layout}-{b_layout}", self.extents()))
+        let fusion = self.fusion.map(|fusion| fusion.to_string()).filter(|fusion| fusion != class);
+        let fusion = fusion.map(|fusion| format!("/{fusion}")).unwrap_or_default();
+        f.pad(&format!("{class}/{}/{dtype}/{a_layout}-{b_layout}{fusion}", self.extents()))
     }
 }
 

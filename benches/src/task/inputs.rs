@@ -1,12 +1,12 @@
 //! A task's values, and the check of its result.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use cute_runtime::DType;
-use cute_sys::{Check, Report};
+use cute_sys::{Check, Report, View};
 
 use super::{Activation, Operand, Task};
-use crate::Result;
+use crate::{Fusion, Result};
 
 /// The values of a [`Task`]'s inputs, laid out as on the device.
 #[derive(Clone)]
@@ -45,8 +45,20 @@ impl Inputs {
 
     /// Prepares the comparison with the reference, for any number of outputs.
     pub(crate) fn checker(&self) -> Checker<'_> {
-        let Task { a, b, c, bias, d, formula, .. } = self.task;
-        let mut check = Check::new(a.view(&self.a), b.view(&self.b)).alpha(formula.alpha).nan_may_propagate();
+        let Task { a, b, d, ref shape, .. } = self.task;
+        let Some(groups) = shape.groups().filter(|_| shape.m * shape.batch > 0) else {
+            return Checker(vec![(self.check(a.view(&self.a), b.view(&self.b)), (d, 0))]);
+        };
+        let check = |(group, rows): (usize, Range<usize>)| {
+            let ((a, a_start), (b, b_start)) = (a.part(0, rows.clone()), b.part(group, 0..shape.k));
+            (self.check(a.view(&self.a[a_start..]), b.view(&self.b[b_start..])), d.part(0, rows))
+        };
+        Checker(groups.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()).map(check).collect())
+    }
+
+    fn check<'a>(&'a self, a: View<'a>, b: View<'a>) -> Check<'a> {
+        let Task { c, bias, formula, ref shape, .. } = self.task;
+        let mut check = Check::new(a, b).alpha(formula.alpha).nan_may_propagate();
         if let Some(c) = c {
             check = check.add(formula.beta, c.view(&self.c));
         }
@@ -57,15 +69,19 @@ impl Inputs {
                 formula.activation.map_or(value, |activation| activation.apply(value))
             });
         }
-        if matches!(formula.activation, Some(Activation::Gelu | Activation::Silu)) {
+        let is_gated = shape.fusion == Some(Fusion::Swiglu);
+        if is_gated {
+            check = check.paired_epilogue(|_, gate, up| Activation::Silu.apply(gate) * up);
+        }
+        if is_gated || matches!(formula.activation, Some(Activation::Gelu | Activation::Silu)) {
             // The exponential and the reciprocal are good to a few last places, and flush tiny results to 0.
-            let (epsilon, tiny) = match a.dtype {
+            let (epsilon, tiny) = match shape.dtype {
                 DType::F64 => (f64::EPSILON, f64::MIN_POSITIVE),
                 _ => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
             };
             check = check.epilogue_error(8.0 * epsilon, 1024.0 * tiny);
         }
-        Checker { check, d }
+        check
     }
 }
 
@@ -75,13 +91,13 @@ impl fmt::Debug for Inputs {
     }
 }
 
-pub(crate) struct Checker<'a> {
-    check: Check<'a>,
-    d: Operand,
-}
+/// A check for D, or one for each group of its rows, with the part of D and the byte at which that starts.
+pub(crate) struct Checker<'a>(Vec<(Check<'a>, (Operand, usize))>);
 
 impl Checker<'_> {
+    /// Reports on the last part.
     pub(crate) fn verify(&self, d: &[u8]) -> Result<Report> {
-        Ok(self.check.run(self.d.view(d))?)
+        let reports = self.0.iter().map(|(check, (part, start))| check.run(part.view(&d[*start..])));
+        Ok(reports.collect::<Result<Vec<_>, _>>()?.pop().expect("a checker has a part"))
     }
 }

@@ -4,7 +4,7 @@ mod file;
 mod formula;
 mod inputs;
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use cute_runtime::DType;
 use cute_sys::{Geometry, Scalar, View};
@@ -13,7 +13,7 @@ pub use formula::{Activation, Formula, UnknownActivation};
 pub(crate) use inputs::Checker;
 pub use inputs::Inputs;
 
-use crate::{Error, Order, Result, Shape};
+use crate::{Error, Fusion, Order, Result, Shape};
 
 /// A dense operand's type and layout.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +48,13 @@ impl Operand {
         self.elements() * self.dtype.bytes()
     }
 
+    /// Some rows of one matrix, as an operand, and the byte at which they start.
+    fn part(&self, matrix: usize, rows: Range<usize>) -> (Self, usize) {
+        let (mut part, [apart, down, _]) = (*self, self.geometry.strides.map(|stride| stride as usize));
+        part.geometry.extents[..2].copy_from_slice(&[1, rows.len()]);
+        (part, (matrix * apart + rows.start * down) * self.dtype.bytes())
+    }
+
     fn view<'a>(&self, bytes: &'a [u8]) -> View<'a> {
         View::new(bytes, self.scalar, self.geometry).expect("an operand's values are as long as the operand")
     }
@@ -70,15 +77,29 @@ pub struct Task {
 impl Task {
     /// A GEMM of this shape. It has a C, of D's type, unless beta is 0.
     pub fn new(shape: &Shape, formula: Formula) -> Result<Self> {
-        let Shape { m, n, k, batch, dtype, out_dtype, a_layout, b_layout, .. } = *shape;
-        let d = Operand::dense(out_dtype, [batch, m, n], Order::Row)?;
+        let Shape { m, n, k, batch, dtype, out_dtype, a_layout, b_layout, fusion, .. } = *shape;
+        let lacks = match fusion {
+            Some(Fusion::Swiglu) if n % 2 != 0 => Some("an even N"),
+            Some(Fusion::Grouped) if a_layout != Order::Row => Some("a row-major A"),
+            Some(_) if formula != Formula::default() => Some("the plain product to start from"),
+            _ => None,
+        };
+        if let Some((fusion, needs)) = fusion.zip(lacks) {
+            return Err(Error::Fusion { fusion, needs });
+        }
+        let ([stack, width], has_bias) = (shape.stack_and_width(), fusion == Some(Fusion::BiasGelu));
+        let d = Operand::dense(out_dtype, [stack, m, width], Order::Row)?;
         Ok(Self {
             shape: shape.clone(),
-            formula,
-            a: Operand::dense(dtype, [batch, m, k], a_layout)?,
+            formula: if has_bias {
+                Formula { activation: Some(Activation::Gelu), ..formula }
+            } else {
+                formula
+            },
+            a: Operand::dense(dtype, [stack, m, k], a_layout)?,
             b: Operand::dense(dtype, [batch, k, n], b_layout)?,
             c: (formula.beta != 0.0).then_some(d),
-            bias: None,
+            bias: has_bias.then(|| Operand::dense(out_dtype, [1, 1, n], Order::Row)).transpose()?,
             d,
             has_batch_mode: batch != 1,
         })

@@ -4,6 +4,8 @@ mod commands;
 mod device;
 mod failure;
 mod problem;
+mod progress;
+mod shapes;
 
 use std::process::ExitCode;
 

@@ -6,15 +6,16 @@ use cute_ptx::Kernel;
 
 use crate::kernels::{self, GemmSpec};
 use crate::pass::{Passes, WORKSPACE_ALIGNMENT};
+use crate::planner::{self, Planner};
 use crate::shape::Shape;
-use crate::{Arch, DeviceFacts, Error, KernelConfig, Mainloop, Problem, Result, Role, planner};
+use crate::{Arch, DeviceFacts, Error, KernelConfig, Mainloop, Problem, Result, Role};
 
 /// Overrides the planner's choices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Options {
-    arch: Option<Arch>,
-    kernel: Option<KernelConfig>,
+    pub(crate) arch: Option<Arch>,
+    pub(crate) kernel: Option<KernelConfig>,
 }
 
 impl Options {
@@ -51,24 +52,26 @@ pub struct Blueprint {
 impl Blueprint {
     /// Checks `problem` and chooses its kernels.
     pub fn new(facts: &DeviceFacts, problem: &Problem, options: Options) -> Result<Self> {
-        let (mut blueprint, _) = Self::up_to_multiplying(facts, problem, options)?;
+        let mut blueprint = Self::up_to_multiplying(facts, problem, options)?;
         let Self { arch, config, shape, passes } = &mut blueprint;
         passes.multiply(shape, *arch, *config, &problem.epilogue)?;
         Ok(blueprint)
     }
 
-    /// The kernels that the planner weighs for `problem`, its choice first. Each can be given to
-    /// [`Options::kernel`].
+    /// The kernels that suit `problem`: the planner's choice, and then many more by their estimated time. Each
+    /// can be given to [`Options::kernel`].
     pub fn candidates(facts: &DeviceFacts, problem: &Problem, options: Options) -> Result<Vec<KernelConfig>> {
-        Ok(Self::up_to_multiplying(facts, problem, options)?.1)
+        let Self { arch, config, shape, .. } = Self::up_to_multiplying(facts, problem, options)?;
+        let mut candidates = vec![config];
+        if options.kernel.is_none() {
+            let ranked = Planner::new(facts, arch, config, &shape, &problem.epilogue)?.rank();
+            candidates.extend(ranked.into_iter().filter(|&other| other != config));
+        }
+        Ok(candidates)
     }
 
-    /// A blueprint that so far only repacks, and the kernels that could follow.
-    fn up_to_multiplying(
-        facts: &DeviceFacts,
-        problem: &Problem,
-        options: Options,
-    ) -> Result<(Self, Vec<KernelConfig>)> {
+    /// A blueprint that has chosen its kernel, and so far only repacks.
+    fn up_to_multiplying(facts: &DeviceFacts, problem: &Problem, options: Options) -> Result<Self> {
         let arch = options.arch.unwrap_or(facts.arch);
         if !facts.runs(arch) {
             return Err(Error::Arch { arch, device: facts.name.clone() });
@@ -89,13 +92,13 @@ impl Blueprint {
         let mut passes = Passes::default();
         passes.repack(&mut shape, Role::A, arch, config.mainloop)?;
         passes.repack(&mut shape, Role::B, arch, config.mainloop)?;
-        let spec = GemmSpec::new(arch, config, &shape, &problem.epilogue)?;
-        let candidates = match forced {
-            Some(config) => kernels::check_config(&spec).map(|()| vec![config])?,
-            None => planner::rank(spec, &shape, facts),
+        let config = if forced.is_some() {
+            let spec = GemmSpec::new(arch, config, &shape.seen_by(&config), &problem.epilogue)?;
+            kernels::check_config(&spec, &shape).map(|()| config)?
+        } else {
+            Planner::new(facts, arch, config, &shape, &problem.epilogue)?.choose().unwrap_or(config)
         };
-        let config = candidates.first().copied().unwrap_or(config);
-        Ok((Self { arch, config, shape, passes }, candidates))
+        Ok(Self { arch, config, shape, passes })
     }
 
     /// The target that the kernels are generated for.

@@ -77,6 +77,14 @@ impl<'a> Gemm<'a> {
         Self { problem: self.problem.fast_accumulation(fast_accumulation), ..self }
     }
 
+    /// Makes the bits of each row of D independent of M and of the batch, so that a request to a model gets
+    /// the same answer whatever it is batched with.
+    ///
+    /// Every sum then runs through K in one order, which rules out split-K and slows small results of a long K.
+    pub fn batch_invariant(self, batch_invariant: bool) -> Self {
+        Self { problem: self.problem.batch_invariant(batch_invariant), ..self }
+    }
+
     /// Multiplies A by `f32` scales, whose extents say how many elements share one.
     ///
     /// They have 1 row, a row for each of A's, or one for each 128 of them. They have 1 column or, if A is

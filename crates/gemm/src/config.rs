@@ -22,8 +22,8 @@ pub enum Mainloop {
 /// ```
 /// use cute_gemm::KernelConfig;
 ///
-/// let config: KernelConfig = "wgmma tile=128x256x64 stages=4 warps=8x1 cluster=2x1".parse()?;
-/// assert_eq!(config.to_string(), "wgmma tile=128x256x64 stages=4 warps=8x1 cluster=2x1 swizzle=128 band=8");
+/// let config: KernelConfig = "wgmma warps=8x1 tile=128x256x64 stages=4 cluster=2x1 band=8".parse()?;
+/// assert_eq!(config.to_string(), "wgmma tile=128x256x64 stages=4 warps=8x1 cluster=2x1");
 /// # Ok::<(), cute_gemm::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,10 +35,11 @@ pub struct KernelConfig {
     pub tile: [u16; 3],
     /// How many tiles of A and B shared memory holds.
     pub stages: u16,
-    /// The multiplying warps, along M and N. For `wgmma` they are `[4, 1]` or `[8, 1]`.
+    /// The multiplying warps, along M and N. For `wgmma` they are one to three warpgroups along M.
     pub warps: [u16; 2],
-    /// The blocks, along M and N, that share their loads by multicast.
-    pub cluster: [u16; 2],
+    /// The blocks of a cluster, along M, N and K. Along M and N they share their loads by multicast. Along K
+    /// each sums a slice, and they add the slices through their shared memory.
+    pub cluster: [u16; 3],
     /// The widest swizzle to use in shared memory. A tile with shorter rows gets a narrower one.
     pub swizzle: SwizzleWidth,
     /// Tiles are visited in bands of this many rows of them, so that neighbours in time share data in L2.
@@ -46,6 +47,15 @@ pub struct KernelConfig {
     /// The slices that K is cut into. With several, each is summed by its own blocks into the workspace, and a
     /// second kernel adds them in order.
     pub splits: u16,
+    /// The tiles of K that a `wgmma` block asks into L2 while the kernel before it is still running.
+    pub prefetch: u16,
+    /// `pingpong`: two warpgroups take whole tiles in turn, so that one's epilogue hides behind the other's MMAs.
+    pub ping_pong: bool,
+    /// `swap`: the kernel computes the transpose of the product, so its tile's M runs along N. That lets a few
+    /// rows be the narrow side of an instruction.
+    pub swapped: bool,
+    /// `eager`: the next kernel may start as soon as this one has, rather than after its last load.
+    pub eager: bool,
 }
 
 impl KernelConfig {
@@ -56,11 +66,25 @@ impl KernelConfig {
             tile,
             stages,
             warps,
-            cluster: [1, 1],
+            cluster: [1, 1, 1],
             swizzle: SwizzleWidth::B128,
             band: 8,
             splits: 1,
+            prefetch: 0,
+            ping_pong: false,
+            swapped: false,
+            eager: false,
         }
+    }
+
+    /// The same work, without the settings that only say in which order and how early it is done.
+    pub(crate) fn without_pacing(self) -> Self {
+        Self { band: 1, prefetch: 0, eager: false, ..self }
+    }
+
+    /// All the slices that K is cut into, through the workspace and within a cluster.
+    pub(crate) fn slices(&self) -> usize {
+        usize::from(self.splits) * usize::from(self.cluster[2])
     }
 
     pub(crate) fn refuse(&self, reason: impl fmt::Display) -> Error {
@@ -70,11 +94,26 @@ impl KernelConfig {
 
 impl fmt::Display for KernelConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { mainloop, tile: [m, n, k], stages, warps, cluster, swizzle, band, splits } = self;
-        let name = if *mainloop == Mainloop::Wgmma { "wgmma" } else { "mma" };
-        write!(f, "{name} tile={m}x{n}x{k} stages={stages} warps={}x{}", warps[0], warps[1])?;
-        write!(f, " cluster={}x{} swizzle={} band={band}", cluster[0], cluster[1], swizzle.bytes())?;
-        if *splits > 1 { write!(f, " splits={splits}") } else { Ok(()) }
+        let Self { tile: [m, n, k], stages, warps: [down, across], .. } = self;
+        let name = if self.mainloop == Mainloop::Wgmma { "wgmma" } else { "mma" };
+        write!(f, "{name} tile={m}x{n}x{k} stages={stages} warps={down}x{across}")?;
+        match self.cluster {
+            [1, 1, 1] => {}
+            [m, n, 1] => write!(f, " cluster={m}x{n}")?,
+            [m, n, k] => write!(f, " cluster={m}x{n}x{k}")?,
+        }
+        // Each with the value that goes without saying.
+        let numbers = [
+            ("swizzle", self.swizzle.bytes(), SwizzleWidth::B128.bytes()),
+            ("band", self.band.into(), 8),
+            ("splits", self.splits.into(), 1),
+            ("prefetch", self.prefetch.into(), 0),
+        ];
+        for (key, value, _) in numbers.into_iter().filter(|(_, value, usual)| value != usual) {
+            write!(f, " {key}={value}")?;
+        }
+        let flags = [("pingpong", self.ping_pong), ("swap", self.swapped), ("eager", self.eager)];
+        flags.into_iter().filter(|&(_, is_set)| is_set).try_for_each(|(flag, _)| write!(f, " {flag}"))
     }
 }
 
@@ -100,7 +139,12 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             "tile" => config.tile = numbers(key, value)?,
             "stages" => [config.stages] = numbers(key, value)?,
             "warps" => config.warps = numbers(key, value)?,
-            "cluster" => config.cluster = numbers(key, value)?,
+            "cluster" if value.matches('x').count() == 2 => config.cluster = numbers(key, value)?,
+            "cluster" => [config.cluster[0], config.cluster[1]] = numbers(key, value)?,
+            "prefetch" => [config.prefetch] = numbers(key, value)?,
+            "pingpong" if word == key => config.ping_pong = true,
+            "swap" if word == key => config.swapped = true,
+            "eager" if word == key => config.eager = true,
             "band" => [config.band] = numbers(key, value)?,
             "splits" => [config.splits] = numbers(key, value)?,
             "swizzle" => {
@@ -109,7 +153,8 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             }
             _ => {
                 return Err(format!(
-                    "`{key}` is none of tile, stages, warps, cluster, swizzle, band and splits"
+                    "`{word}` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, \
+                     pingpong, swap and eager"
                 ));
             }
         }

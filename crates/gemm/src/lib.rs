@@ -32,6 +32,7 @@ mod plan;
 mod planner;
 mod problem;
 mod shape;
+pub mod tuner;
 mod view;
 
 pub use blueprint::{Blueprint, Options};

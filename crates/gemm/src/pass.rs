@@ -26,6 +26,8 @@ pub(crate) struct Pass {
     pub(crate) kernel: KernelSpec,
     /// By the roles that the kernel knows them under.
     pub(crate) operands: Vec<(Role, (MatLayout, Place))>,
+    /// M and N, as the kernel knows them.
+    pub(crate) extents: [usize; 2],
     /// The turns that its clusters, or blocks, take; for groups, an upper bound.
     pub(crate) turns: u32,
     /// Its blocks stay for turn after turn, so no more are launched than run at once.
@@ -79,6 +81,7 @@ impl Passes {
         self.list.push(Pass {
             kernel: KernelSpec::Repack(spec),
             operands,
+            extents: [shape.m, shape.n],
             turns,
             persistent: false,
             is_preliminary: true,
@@ -97,8 +100,9 @@ impl Passes {
         epilogue: &Epilogue,
     ) -> Result {
         if config.splits == 1 {
-            let spec = GemmSpec::new(arch, config, shape, epilogue)?;
-            return self.push(KernelSpec::Gemm(spec), shape, &config, None);
+            let shape = shape.seen_by(&config);
+            let spec = GemmSpec::new(arch, config, &shape, epilogue)?;
+            return self.push(KernelSpec::Gemm(spec.without_arguments()), &shape, &config, None);
         }
         let (slices, place) =
             self.allocate(shape.math.types[2], [shape.m, shape.n, shape.batch * usize::from(config.splits)])?;
@@ -115,14 +119,9 @@ impl Passes {
         insert(&mut first.operands, Role::D, slices.normalized());
         insert(&mut second.operands, Role::Workspace, slices.normalized());
 
-        // The number of slices is an argument, so one kernel serves them all.
-        let summing = GemmSpec::new(arch, KernelConfig { splits: 1, ..config }, &first, &Epilogue::new())?;
-        self.push(
-            KernelSpec::Gemm(GemmSpec { splits_k: true, ..summing }),
-            &first,
-            &config,
-            Some((Role::D, place)),
-        )?;
+        let first = first.seen_by(&config);
+        let summing = GemmSpec::new(arch, config, &first, &Epilogue::new())?;
+        self.push(KernelSpec::Gemm(summing.without_arguments()), &first, &config, Some((Role::D, place)))?;
         let reducing = GemmSpec::new(arch, REDUCE_CONFIG, &second, epilogue)?;
         self.push(KernelSpec::Reduce(reducing), &second, &REDUCE_CONFIG, Some((Role::Workspace, place)))
     }
@@ -135,24 +134,27 @@ impl Passes {
         config: &KernelConfig,
         slices: Option<(Role, Place)>,
     ) -> Result {
-        let place_of =
-            |role| find(&self.repacked, role).or(find(slices.as_slice(), role)).unwrap_or(Place::Call(role));
+        let place_of = |role: Role| {
+            let role = if config.swapped { role.swapped() } else { role };
+            find(&self.repacked, role).or(find(slices.as_slice(), role)).unwrap_or(Place::Call(role))
+        };
         let operands =
             shape.operands.iter().map(|&(role, layout)| (role, (layout, place_of(role)))).collect();
 
-        let [cluster_m, cluster_n] = config.cluster.map(u128::from);
+        let [cluster_m, cluster_n, cluster_k] = config.cluster.map(u128::from);
         let rows = (shape.m as u128).div_ceil(u128::from(config.tile[0]) * cluster_m);
         let columns = (shape.n as u128).div_ceil(u128::from(config.tile[1]) * cluster_n);
         let matrices = shape.batch as u128 * u128::from(config.splits);
         // Each group may end in a partly filled tile.
         let turns =
             if shape.grouped { ((rows + matrices) * columns).max(1) } else { rows * columns * matrices };
-        count_tiles(turns * cluster_m * cluster_n)?;
+        count_tiles(turns * cluster_m * cluster_n * cluster_k)?;
 
         let persistent = matches!(&kernel, KernelSpec::Gemm(spec) if spec.is_persistent());
         self.list.push(Pass {
             kernel,
             operands,
+            extents: [shape.m, shape.n],
             turns: turns as u32,
             persistent,
             is_preliminary: config.splits > 1,

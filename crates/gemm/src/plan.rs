@@ -1,11 +1,10 @@
 //! A GEMM that is chosen and compiled, and can be run any number of times.
 
 use std::fmt;
-
 use std::sync::Arc;
 
 use cute_ptx::ParamKind;
-use cute_runtime::{Arg, LoadedKernel, TensorMap, TensorMapSpec};
+use cute_runtime::{Arg, Function, LoadedKernel, TensorMap, TensorMapSpec};
 use smallvec::SmallVec;
 
 use crate::kernels::{Argument, Generated, KernelSpec};
@@ -116,6 +115,16 @@ impl Plan {
         &self.blueprint
     }
 
+    /// The compiled kernels, in the order of launch. Plans that share a kernel give the same reference to it.
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.kernels.iter().map(|compiled| compiled.kernel.function())
+    }
+
+    /// Whether there is nothing to compute.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.kernels.is_empty()
+    }
+
     /// The bytes of device memory that [`run`](Self::run) borrows. They are often 0.
     pub fn workspace_bytes(&self) -> usize {
         self.blueprint.workspace_bytes()
@@ -188,8 +197,13 @@ impl<'a> Values<'a, '_> {
         for (argument, param) in params() {
             args.push(self.arg(argument, &param.kind, &maps)?);
         }
-        let clusters =
-            if self.pass.persistent { self.pass.turns.min(compiled.resident) } else { self.pass.turns };
+        let Pass { turns, persistent, .. } = *self.pass;
+        // The fewest clusters that need no more waves: the rest would only take power and cache from them.
+        let clusters = match (persistent, self.blueprint.shape.grouped) {
+            (true, false) => turns.div_ceil(turns.div_ceil(compiled.resident)),
+            (true, true) => turns.min(compiled.resident),
+            (false, _) => turns,
+        };
         let config = compiled.kernel.config(clusters * compiled.cluster_blocks).dependent(compiled.dependent);
         // SAFETY: the kernel touches only the elements of its operands' layouts. Each view was checked against
         // its slice when it was made, the plan has admitted those layouts, and what is written is borrowed
@@ -212,11 +226,14 @@ impl<'a> Values<'a, '_> {
             if *kind == ParamKind::Float(DType::F32) { Arg::from(value as f32) } else { Arg::from(value) }
         };
         Ok(match argument {
-            Argument::M => int(shape.m as i64),
-            Argument::N => int(shape.n as i64),
+            Argument::M => int(self.pass.extents[0] as i64),
+            Argument::N => int(self.pass.extents[1] as i64),
             Argument::K => int(if multiplies { shape.k as i64 } else { 0 }),
             Argument::Batch => int(shape.batch as i64),
             Argument::Splits => int(if multiplies { self.blueprint.kernel().splits.into() } else { 0 }),
+            Argument::Band => int(self.blueprint.kernel().band.into()),
+            Argument::Prefetch => int(self.blueprint.kernel().prefetch.into()),
+            Argument::Eager => int(self.blueprint.kernel().eager.into()),
             Argument::Alpha => float(self.call.alpha),
             Argument::Beta => float(self.call.beta),
             Argument::Scalar(role) => float(find(&self.call.scalars, role).ok_or(Error::Missing(role))?),

@@ -40,6 +40,17 @@ pub enum Role {
 }
 
 impl Role {
+    /// The part that this operand plays in the transposed product.
+    pub(crate) fn swapped(self) -> Self {
+        match self {
+            Self::A => Self::B,
+            Self::B => Self::A,
+            Self::ScaleA => Self::ScaleB,
+            Self::ScaleB => Self::ScaleA,
+            other => other,
+        }
+    }
+
     pub(crate) fn is_written(self) -> bool {
         matches!(self, Self::D | Self::GroupOverrun | Self::Output(_) | Self::Workspace)
     }
@@ -72,13 +83,20 @@ pub struct Problem {
     pub(crate) epilogue: Epilogue,
     pub(crate) tf32: bool,
     pub(crate) fast_accumulation: bool,
+    pub(crate) batch_invariant: bool,
 }
 
 impl Problem {
     /// `D = A * B`.
     pub fn new(d: MatLayout, a: MatLayout, b: MatLayout) -> Self {
         let operands = [(Role::A, a), (Role::B, b), (Role::D, d)].into_iter().collect();
-        Self { operands, epilogue: Epilogue::new(), tf32: false, fast_accumulation: false }
+        Self {
+            operands,
+            epilogue: Epilogue::new(),
+            tf32: false,
+            fast_accumulation: false,
+            batch_invariant: false,
+        }
     }
 
     /// Adds an operand, or replaces the one that has this role.
@@ -104,6 +122,11 @@ impl Problem {
         Self { fast_accumulation, ..self }
     }
 
+    /// Makes the bits of each row of D independent of M and of the batch.
+    pub fn batch_invariant(self, batch_invariant: bool) -> Self {
+        Self { batch_invariant, ..self }
+    }
+
     /// The layout of the operand that has this role.
     pub fn layout(&self, role: Role) -> Option<MatLayout> {
         find(&self.operands, role)
@@ -119,6 +142,7 @@ impl Problem {
             ("epilogue", self.epilogue == call.epilogue),
             ("tf32 setting", self.tf32 == call.tf32),
             ("accumulation", self.fast_accumulation == call.fast_accumulation),
+            ("batch invariance", self.batch_invariant == call.batch_invariant),
         ];
         if let Some((setting, _)) = settings.into_iter().find(|(_, same)| !same) {
             return Err(Error::SettingNotAsPlanned(setting));

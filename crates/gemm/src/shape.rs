@@ -1,10 +1,12 @@
 //! Checks a problem's types and extents, and restates it as the kernels see it.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
 
 use crate::overlap::overlaps_itself;
 use crate::problem::{INLINE_OPERANDS, find};
-use crate::{Arch, DType, Error, MatLayout, Problem, Result, Role};
+use crate::{Arch, DType, Error, KernelConfig, MatLayout, Problem, Result, Role};
 
 /// The largest M, N, K or batch. The margin keeps an overhanging tile's coordinates within 32 bits.
 pub(crate) const MAX_EXTENT: i64 = (1 << 31) - (1 << 16);
@@ -41,6 +43,7 @@ pub(crate) struct Shape {
     /// The matrices of a batch, or the groups.
     pub(crate) batch: usize,
     pub(crate) grouped: bool,
+    pub(crate) batch_invariant: bool,
     pub(crate) math: Math,
     /// B and its scale are transposed, to `(N,K)`. Whatever is broadcast has stride 0.
     pub(crate) operands: SmallVec<[(Role, MatLayout); INLINE_OPERANDS]>,
@@ -56,6 +59,7 @@ impl Shape {
             k: a.extents[1],
             batch: sizes.map_or(d.extents[2], |sizes| sizes.extents[1]),
             grouped: sizes.is_some(),
+            batch_invariant: problem.batch_invariant,
             math: math_of(problem, [a.dtype, b.dtype, d.dtype])?,
             operands: SmallVec::new(),
         };
@@ -101,6 +105,25 @@ impl Shape {
 
     pub(crate) fn layout(&self, role: Role) -> Option<MatLayout> {
         find(&self.operands, role)
+    }
+
+    /// The problem whose product is the transpose of this one's.
+    pub(crate) fn swapped(&self) -> Self {
+        let mut swapped = Self { m: self.n, n: self.m, ..self.clone() };
+        swapped.math.types.swap(0, 1);
+        swapped.math.scaling.swap(0, 1);
+        for (role, layout) in &mut swapped.operands {
+            // A, B and their scales all have K as their second mode already.
+            (*role, *layout) =
+                (role.swapped(), if role.swapped() == *role { layout.transposed() } else { *layout });
+        }
+        swapped.operands.sort_by_key(|&(role, _)| role);
+        swapped
+    }
+
+    /// The problem as the kernel of `config` sees it.
+    pub(crate) fn seen_by(&self, config: &KernelConfig) -> Cow<'_, Self> {
+        if config.swapped { Cow::Owned(self.swapped()) } else { Cow::Borrowed(self) }
     }
 
     /// Whether there is no element to compute.

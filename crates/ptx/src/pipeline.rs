@@ -30,6 +30,12 @@ impl Cursor {
         self.parity.set(wraps.select(parity ^ 1, parity));
         (stage, parity)
     }
+
+    fn skip(self, count: Int) {
+        let ahead = self.stage.get() + count;
+        self.stage.set(ahead % self.stages);
+        self.parity.set((self.parity.get() + ahead / self.stages) % 2);
+    }
 }
 
 /// Stages that the whole block fills with `cp.async` and then reads.
@@ -89,6 +95,8 @@ impl AsyncStages {
 #[derive(Clone, Copy, Debug)]
 pub struct Ring {
     stages: i64,
+    /// How many blocks fill and release each other's stages.
+    blocks: i64,
     full: Barriers,
     empty: Barriers,
 }
@@ -98,6 +106,17 @@ impl Ring {
     /// each stage. Every thread of the cluster must reach this call.
     #[track_caller]
     pub fn new(builder: &mut Builder, stages: u32, consumer_warps: i64) -> Result<Self> {
+        Self::among(builder, stages, consumer_warps, cluster_size())
+    }
+
+    /// As [`new`](Self::new), for a block that shares no load with the others of its cluster.
+    #[track_caller]
+    pub fn within_block(builder: &mut Builder, stages: u32, consumer_warps: i64) -> Result<Self> {
+        Self::among(builder, stages, consumer_warps, 1)
+    }
+
+    #[track_caller]
+    fn among(builder: &mut Builder, stages: u32, consumer_warps: i64, blocks: i64) -> Result<Self> {
         locate();
         ensure!(stages > 0, "a ring needs at least one stage");
         require_threads("the ring", consumer_warps.saturating_mul(WARP))?;
@@ -105,20 +124,20 @@ impl Ring {
         when(thread_rank().equals(0), || {
             for stage in 0..i64::from(stages) {
                 full.at(stage).init(1);
-                empty.at(stage).init(consumer_warps * cluster_size());
+                empty.at(stage).init(consumer_warps * blocks);
             }
-            if cluster_size() > 1 {
+            if blocks > 1 {
                 emit("fence.mbarrier_init.release.cluster", args![]);
             }
         })?;
-        if cluster_size() > 1 {
+        if blocks > 1 {
             // The fence has published the barriers, so the arrival need not flush all other writes too.
             emit("barrier.cluster.arrive.relaxed.aligned", args![]);
             emit("barrier.cluster.wait.aligned", args![]);
         } else {
             sync_block();
         }
-        Ok(Self { stages: stages.into(), full, empty })
+        Ok(Self { stages: stages.into(), blocks, full, empty })
     }
 
     /// The producer's end, for one thread of each block.
@@ -167,7 +186,7 @@ impl RingProducer {
     /// Keeps the block alive until the consumers of the other blocks have stopped signalling it.
     #[track_caller]
     pub fn finish(self) {
-        if cluster_size() > 1 {
+        if self.ring.blocks > 1 {
             for _ in 0..self.ring.stages {
                 self.wait_empty();
             }
@@ -206,12 +225,18 @@ impl RingConsumer {
     #[track_caller]
     pub fn release(&self) {
         locate();
-        let empty = self.ring.empty.at(self.oldest.take().0);
-        let speaks = lane().lt(cluster_size());
-        if cluster_size() > 1 {
-            empty.arrive_in_block(lane() % cluster_size(), speaks)
-        } else {
-            empty.arrive(speaks)
-        }
+        let (empty, blocks) = (self.ring.empty.at(self.oldest.take().0), self.ring.blocks);
+        let speaks = lane().lt(blocks);
+        if blocks > 1 { empty.arrive_in_block(lane() % blocks, speaks) } else { empty.arrive(speaks) }
+    }
+
+    /// Passes over `count` stages that other warps read, while holding none.
+    ///
+    /// A barrier tells only two laps apart, so the next [`wait`](Self::wait) must come after those warps' last.
+    #[track_caller]
+    pub fn skip(&self, count: Int) {
+        locate();
+        self.next.skip(count);
+        self.oldest.skip(count);
     }
 }

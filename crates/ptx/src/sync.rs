@@ -48,9 +48,23 @@ fn named_barrier(opcode: &str, id: Int, threads: i64) {
 /// Waits for every thread of the cluster, and orders their memory accesses.
 #[track_caller]
 pub fn sync_cluster() {
+    arrive_in_cluster();
+    wait_for_cluster();
+}
+
+/// The first half of [`sync_cluster`], which publishes this thread's accesses and does not wait.
+#[track_caller]
+pub fn arrive_in_cluster() {
     locate();
     Feature::since_hopper("clusters").require();
     emit("barrier.cluster.arrive.aligned", args![]);
+}
+
+/// The second half of [`sync_cluster`]: waits until every thread of the cluster has arrived or ended.
+#[track_caller]
+pub fn wait_for_cluster() {
+    locate();
+    Feature::since_hopper("clusters").require();
     emit("barrier.cluster.wait.aligned", args![]);
 }
 

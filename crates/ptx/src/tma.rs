@@ -133,6 +133,17 @@ impl TensorMap {
         })
     }
 
+    /// Starts bringing the tile at `coords` into the L2 cache. It is only a hint, so it may come before
+    /// [`wait_for_earlier_kernels`](crate::wait_for_earlier_kernels).
+    #[track_caller]
+    pub fn prefetch_tile(&self, coords: &Coords) -> Result {
+        locate();
+        let opcode = format!("cp.async.bulk.prefetch.tensor.{}d.L2.global", self.tma_box.order.len());
+        let (_, boxes) = self.boxes(coords, &coords.layout().to_const()?.extents())?;
+        boxes.into_iter().for_each(|global| emit(&opcode, args![global]));
+        Ok(())
+    }
+
     /// Starts storing `src` to the tile at `coords`. Its writers must have called
     /// [`fence_async_proxy`](crate::fence_async_proxy) and synchronised with this thread.
     #[track_caller]
@@ -145,8 +156,9 @@ impl TensorMap {
 
     /// Cuts a tile into boxes, and calls `instruction` with the two ends of each.
     fn for_each_box(&self, coords: &Coords, tile: &Tensor<Shared>, instruction: impl Fn(Arg, Arg)) -> Result {
-        let TmaBox { dtype, swizzle, extents, order } = &self.tma_box;
+        let TmaBox { dtype, swizzle, order, .. } = &self.tma_box;
         let (shared, shape) = (*tile.engine(), tile.layout().to_const()?.extents());
+        shared.require_local("TMA")?;
         let same_format = shared.dtype() == *dtype && hardware_swizzle(shared.swizzle())? == *swizzle;
         ensure!(
             same_format,
@@ -155,30 +167,7 @@ impl TensorMap {
             shared.dtype(),
             shared.swizzle()
         );
-        ensure!(
-            coords.engine().extents().len() == order.len(),
-            "the map has {} axes, the coordinates {}",
-            order.len(),
-            coords.engine().extents().len()
-        );
-        let is_block =
-            coords
-                .layout()
-                .to_const()?
-                .modes()
-                .map(|mode| mode.coalesce())
-                .eq(Layout::identity(&shape)?.modes().map(|mode| mode.coalesce()));
-        ensure!(
-            is_block,
-            "the coordinates {} are not a block of the shape {shape:?} on the first axes",
-            coords.layout()
-        );
-        let covers = |&(sides, beyond): &(&[i64], &[i64])| {
-            shape.iter().zip(sides).all(|(extent, side)| extent % side == 0)
-                && beyond.iter().all(|&side| side == 1)
-        };
-        let sides = extents.split_at_checked(shape.len()).filter(covers).map(|(sides, _)| sides);
-        let sides = sides.ok_or_else(|| invalid!("boxes of {extents:?} do not cover a tile of {shape:?}"))?;
+        let (sides, boxes) = self.boxes(coords, &shape)?;
 
         let position = |axis| order.iter().position(|&other| other == axis).unwrap_or(0) as i64;
         let dense = Layout::ordered(
@@ -187,7 +176,7 @@ impl TensorMap {
         )?;
         let alignment = shared.swizzle().period().max(MIN_ALIGNMENT);
         let tiler = || Tiler::extents(sides.iter().copied());
-        for index in 0..shape.iter().product::<i64>() / dense.size() {
+        for (index, global) in (0..).zip(boxes) {
             let piece = tile.local_tile(tiler(), index)?;
             let is_dense = piece
                 .layout()
@@ -201,11 +190,46 @@ impl TensorMap {
                 address.divisor() % alignment == 0,
                 "a box must start at a multiple of {alignment} bytes"
             );
-            let start = coords.local_tile(tiler(), index)?.coordinate(0)?;
-            let start = Arg::vector(order.iter().map(|&axis| start[axis].reg(Class::B32)));
-            instruction(Arg::Joined(args!["[", self.address, ", ", start, "]"]), address.address(Class::B32));
+            instruction(global, address.address(Class::B32));
         }
         Ok(())
+    }
+
+    /// The sides of the boxes that make up the tile at `coords`, and the operand that names each one.
+    fn boxes(&self, coords: &Coords, shape: &[i64]) -> Result<(&[i64], Vec<Arg>)> {
+        let TmaBox { extents, order, .. } = &self.tma_box;
+        ensure!(
+            coords.engine().extents().len() == order.len(),
+            "the map has {} axes, the coordinates {}",
+            order.len(),
+            coords.engine().extents().len()
+        );
+        let is_block =
+            coords
+                .layout()
+                .to_const()?
+                .modes()
+                .map(|mode| mode.coalesce())
+                .eq(Layout::identity(shape)?.modes().map(|mode| mode.coalesce()));
+        ensure!(
+            is_block,
+            "the coordinates {} are not a block of the shape {shape:?} on the first axes",
+            coords.layout()
+        );
+        let covers = |&(sides, beyond): &(&[i64], &[i64])| {
+            shape.iter().zip(sides).all(|(extent, side)| extent % side == 0)
+                && beyond.iter().all(|&side| side == 1)
+        };
+        let sides = extents.split_at_checked(shape.len()).filter(covers).map(|(sides, _)| sides);
+        let sides = sides.ok_or_else(|| invalid!("boxes of {extents:?} do not cover a tile of {shape:?}"))?;
+
+        let operand = |index: i64| {
+            let start = coords.local_tile(Tiler::extents(sides.iter().copied()), index)?.coordinate(0)?;
+            let start = Arg::vector(order.iter().map(|&axis| start[axis].reg(Class::B32)));
+            Ok(Arg::Joined(args!["[", self.address, ", ", start, "]"]))
+        };
+        let count = shape.iter().zip(sides).map(|(extent, side)| extent / side).product();
+        Ok((sides, (0..count).map(operand).collect::<Result<_>>()?))
     }
 }
 

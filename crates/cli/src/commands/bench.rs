@@ -2,28 +2,23 @@
 
 use std::{
     env, fs,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     path::PathBuf,
     process::Command,
     time::Duration,
 };
 
 use clap::{Args, value_parser};
-use cute_bench::{Formula, KernelChoice, Method, Report, Shape, ShapeFile, Supervisor, Task};
+use cute_bench::{Formula, KernelChoice, Method, Report, Shape, Supervisor, Task};
 use cute_runtime::{Arch, Device, DeviceFacts, DeviceSpec, files::OutputFile};
 
-use crate::failure::Failure;
+use crate::{failure::Failure, progress, shapes::ShapeArgs};
 
 /// Time each shape beside cuBLAS
 #[derive(Debug, Args)]
 pub(crate) struct Bench {
-    /// A CSV file with the columns m, n and k, and optionally class, batch, dtype, out_dtype, a_layout and
-    /// b_layout [default: the built-in suite]
-    #[arg(long, value_name = "FILE.csv")]
-    shapes: Option<PathBuf>,
-    /// Keep the rows that match any of these, such as `small`, `e4m3`, `decode/m=16` or `4096x4096x4096/row-col`
-    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
-    only: Vec<String>,
+    #[command(flatten)]
+    shapes: ShapeArgs,
     /// Print the rows as understood, and their plans; needs no GPU
     #[arg(long, conflicts_with_all = ["json", "svg"])]
     dry_run: bool,
@@ -36,6 +31,9 @@ pub(crate) struct Bench {
     /// Use this target's kernels, which may be older than the GPU
     #[arg(long)]
     arch: Option<Arch>,
+    /// Also time the kernel that the tuner finds among this many candidates
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "32", value_parser = value_parser!(u16).range(1..))]
+    tune: Option<u16>,
     /// Also time this kernel configuration on each row that it suits; may be repeated
     #[arg(long, value_name = "TEXT")]
     kernel: Vec<String>,
@@ -65,38 +63,15 @@ impl Bench {
             cute_bench::serve(self.device);
             return Ok(());
         }
-        let (shapes, method) = (self.shapes()?, self.method()?);
+        let (shapes, method) = (self.shapes.read()?, self.method()?);
         if self.dry_run { self.print_plans(&shapes, &method) } else { self.measure(&shapes, method) }
-    }
-
-    fn shapes(&self) -> Result<Vec<Shape>, Failure> {
-        let mut shapes = match &self.shapes {
-            None => Shape::suite(),
-            Some(path) => {
-                let bytes = fs::read(path).map_err(Failure::in_file(path))?;
-                let file = ShapeFile::parse(&bytes).map_err(Failure::in_file(path))?;
-                for column in &file.ignored_columns {
-                    writeln!(io::stderr(), "warning: {}: the column `{column}` is ignored", path.display())?;
-                }
-                file.shapes
-            }
-        };
-        if let Some(pattern) =
-            self.only.iter().find(|pattern| !shapes.iter().any(|shape| shape.matches(pattern)))
-        {
-            return Err(Failure::Input(format!(
-                "no row matches `{pattern}`; rows have names such as {}",
-                shapes[0]
-            )));
-        }
-        shapes.retain(|shape| self.only.is_empty() || self.only.iter().any(|pattern| shape.matches(pattern)));
-        Ok(shapes)
     }
 
     fn method(&self) -> Result<Method, Failure> {
         let mut method = Method::default();
         (method.rounds, method.lap) = (self.rounds.into(), Duration::from_millis(self.round_ms.into()));
         method.ours = KernelChoice::new(self.arch, "")?;
+        method.tuner_candidates = self.tune.unwrap_or(0).into();
         for text in &self.kernel {
             method.forced.push(KernelChoice::new(self.arch, text)?);
         }
@@ -148,9 +123,10 @@ impl Bench {
         let (mut report, mut out) = (Report::new(supervisor.environment().clone()), io::stdout());
         writeln!(out, "{}", report.heading())?;
         for (index, shape) in shapes.iter().enumerate() {
-            show_progress(&format!("[{}/{}] {shape}", index + 1, shapes.len()))?;
+            let bar = progress::bar(shape.to_string());
+            progress::show(&bar, "timing", index, shapes.len());
             let row = supervisor.measure(shape);
-            show_progress("")?;
+            drop(bar);
             writeln!(out, "{row}")?;
             report.rows.push(row);
             // So that an interrupted run keeps what it has measured.
@@ -164,9 +140,4 @@ impl Bench {
             failed => Err(Failure::Check(format!("a kernel failed on {failed} of {} rows", shapes.len()))),
         }
     }
-}
-
-/// Replaces the terminal's last line.
-fn show_progress(text: &str) -> io::Result<()> {
-    if io::stderr().is_terminal() { write!(io::stderr(), "\r\x1b[K{text}") } else { Ok(()) }
 }

@@ -5,6 +5,7 @@ mod gemm;
 mod layout;
 mod ptx;
 mod run;
+mod tune;
 
 use clap::Subcommand;
 
@@ -17,6 +18,7 @@ pub(crate) enum Command {
     Ptx(ptx::Ptx),
     Run(run::Run),
     Bench(bench::Bench),
+    Tune(tune::Tune),
 }
 
 impl Command {
@@ -27,6 +29,7 @@ impl Command {
             Self::Ptx(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Bench(command) => command.run(),
+            Self::Tune(command) => command.run(),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The sums of a tile, and their promotion for FP8.
 
+use std::ops::Add;
+
 use cute_ptx::prelude::*;
 use cute_rs::value::ThreadMma;
 
@@ -59,5 +61,19 @@ impl Accumulator {
     /// The finished tile.
     pub(super) fn result(&self) -> &Tensor<Registers> {
         self.total.as_ref().unwrap_or(&self.sums)
+    }
+}
+
+/// Adds the sums of one slice of K to those of the slices before it.
+pub(super) fn add(total: &Tensor<Registers>, slice: &Tensor<Registers>) -> Result {
+    fn add_as<T: Scalar + Add<Output = T>>(total: &Tensor<Registers>, slice: &Tensor<Registers>) -> Result {
+        total.assign(
+            total.values::<T>()?.into_iter().zip(slice.values::<T>()?).map(|(total, more)| total + more),
+        )
+    }
+    if total.engine().dtype().is_float() {
+        add_as::<Float>(total, slice)
+    } else {
+        add_as::<Int>(total, slice)
     }
 }

@@ -8,7 +8,7 @@ use cute_rs::value::{ThreadMma, Tiler};
 use super::params::{EpilogueTensor, Params};
 use super::scheduler::Work;
 use super::spec::GemmSpec;
-use super::staging::StagedStore;
+use super::staging::{Destination, StagedStore};
 use crate::epilogue::Tensors;
 use crate::problem::find;
 use crate::{Role, Site};
@@ -54,11 +54,12 @@ impl Finisher<'_> {
         let [rows, columns] = [0, 1].map(|mode| work.shape()[mode] / self.chunk[mode]);
         let coords = work.coords(self.params.n)?;
         // Along a row of chunks first: those share their addresses' registers.
-        (0..rows * columns).try_for_each(|index| {
+        for index in 0..rows * columns {
             let position = (index / columns, index % columns);
             let coords = self.own(&coords, position)?;
-            body(&Chunk { finisher: self, work, position, coords })
-        })
+            body(&Chunk { finisher: self, work, position, coords })?;
+        }
+        self.staged.map_or(Ok(()), |staged| staged.flush(&self.owner))
     }
 
     /// This thread's elements of the chunk at `position` in a tile.
@@ -73,6 +74,11 @@ impl Finisher<'_> {
 pub(super) fn each_column_twice<E: Clone>(tile: &Tensor<E>) -> Result<Tensor<E>> {
     let twice = Layout::new([2.into(), tile.layout().extents()[1]], [0.into(), Int::from(1)])?;
     Ok(tile.compose(Tiler::ByMode(vec![Tiler::Keep, twice.into()]))?)
+}
+
+/// Puts what belongs to the kernel's M and N in the order of the caller's.
+fn callers_order<T>([m, n]: [T; 2], spec: &GemmSpec) -> [T; 2] {
+    if spec.config.swapped { [n, m] } else { [m, n] }
 }
 
 struct Chunk<'a> {
@@ -108,7 +114,7 @@ impl Chunk<'_> {
 
         let mut values = self.reals(&self.own(sums)?)?;
         for (element, value) in values.iter_mut().enumerate() {
-            let scales = [Role::ScaleA, Role::ScaleB].into_iter().filter_map(input);
+            let scales = callers_order([Role::ScaleA, Role::ScaleB], spec).into_iter().filter_map(input);
             *value = scales.fold(params.alpha, |factor, scales| factor * scales[element]) * *value;
             if let Some(c) = input(Role::C) {
                 *value = c[element].mul_add(params.beta, *value);
@@ -116,8 +122,12 @@ impl Chunk<'_> {
         }
 
         let positions = (0..values.len() as i64)
-            .map(|element| self.coords.coordinate(element))
-            .collect::<Result<_, _>>()?;
+            .map(|element| {
+                let at = self.coords.coordinate(element)?;
+                let [row, column] = callers_order([at[0], at[1]], spec);
+                Ok([row, column, at[2]])
+            })
+            .collect::<Result<_>>()?;
         let tensors =
             ChunkTensors { scalars: &params.scalars, inputs, positions, outputs: RefCell::default() };
         spec.epilogue.apply(&mut values, &tensors);
@@ -171,9 +181,12 @@ impl Chunk<'_> {
         let d = params.tensors.iter().find(|tensor| tensor.role == Role::D).expect("every GEMM has D");
         let Some(staged) = staged else { return self.store(d, values) };
         let (work, width) = if d.paired { (self.work.paired(), 2) } else { (self.work, 1) };
-        let coords =
-            work.coords(params.n / width)?.local_tile([chunk[0], chunk[1] / width], self.position)?;
-        staged.store(owner, values, &coords)
+        let shape = [chunk[0], chunk[1] / width];
+        let destination = Destination {
+            data: work.tile(&d.tensor)?.local_tile(shape, self.position)?,
+            coords: work.coords(params.n / width)?.local_tile(shape, self.position)?,
+        };
+        staged.store(owner, values, destination)
     }
 }
 
@@ -181,13 +194,13 @@ impl Chunk<'_> {
 struct ChunkTensors<'a> {
     scalars: &'a [(Role, Float)],
     inputs: Vec<(Role, Vec<Float>)>,
-    positions: Vec<Vec<Int>>,
+    positions: Vec<[Int; 3]>,
     outputs: RefCell<Vec<(Role, usize, Float)>>,
 }
 
 impl Tensors for ChunkTensors<'_> {
     fn position(&self, element: usize) -> [Int; 3] {
-        std::array::from_fn(|axis| self.positions[element][axis])
+        self.positions[element]
     }
 
     fn read(&self, role: Role, site: &Site<'_>) -> Float {

@@ -15,8 +15,11 @@ use super::{Generated, VECTOR_BYTES, atoms, coalesced_copy, operand_of, shared_t
 use crate::Role;
 
 pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
-    if spec.config.cluster != [1, 1] {
+    if spec.config.cluster != [1; 3] {
         return Err("this mainloop has no clusters".to_owned());
+    }
+    if spec.config.ping_pong || spec.config.eager || spec.config.prefetch > 0 {
+        return Err("only wgmma has pingpong, eager and prefetch".to_owned());
     }
     let step = atoms::warp_mma(spec).map_err(|error| error.to_string())?.tile_shape()[2];
     if spec.tile()[2] % (2 * step) != 0 {
@@ -54,12 +57,13 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
         let finisher =
             Finisher { spec, params: &params, owner: thread.clone(), chunk: [rows, columns], staged: None };
 
-        if spec.arch >= Arch::Sm90a {
-            wait_for_earlier_kernels();
-        }
         for_each_tile(spec, &params, |work| {
+            work.wait_for_operands();
             let accumulator = Accumulator::new(spec, &thread, work)?;
             multiply(spec, &params, &thread, &factors, work, &accumulator)?;
+            if spec.arch >= Arch::Sm90a && !spec.is_persistent() {
+                let_later_kernels_start();
+            }
             finisher.finish(work, accumulator.result())
         })
     })?;

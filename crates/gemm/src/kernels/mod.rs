@@ -5,9 +5,11 @@
 
 mod accumulator;
 mod atoms;
+mod cluster_sum;
 mod finish;
 mod mma_sync;
 mod params;
+mod ping_pong;
 mod producer;
 mod reduce;
 mod repack;
@@ -22,12 +24,14 @@ pub(crate) use reduce::CONFIG as REDUCE_CONFIG;
 pub(crate) use repack::RepackSpec;
 pub(crate) use scheduler::MAX_TILES;
 pub(crate) use spec::{Format, GemmSpec, runs_forward};
-pub(crate) use staging::Staging;
 
+use crate::shape::Shape;
 use crate::{KernelConfig, Mainloop, Role};
 
 /// The bytes that the widest load or store moves.
 const VECTOR_BYTES: i64 = 16;
+/// The largest number in a configuration.
+const MAX_SETTING: u16 = 512;
 
 /// A kernel, and where each of its parameters comes from.
 #[derive(Debug)]
@@ -56,18 +60,22 @@ impl KernelSpec {
 }
 
 /// Checks the rules that generating the kernel would not explain as well, or would take long to meet.
-pub(crate) fn check_config(spec: &GemmSpec) -> crate::Result {
-    let KernelConfig { tile, stages, warps, cluster, band, splits, .. } = spec.config;
-    let numbers = tile.into_iter().chain(warps).chain(cluster).chain([stages, band, splits]);
-    let reason = if numbers.into_iter().any(|number| !(1..=512).contains(&number)) {
-        Err("each of its numbers must be from 1 to 512".to_owned())
+pub(crate) fn check_config(spec: &GemmSpec, shape: &Shape) -> crate::Result {
+    let KernelConfig { tile, stages, warps, cluster, band, splits, prefetch, swapped, .. } = spec.config;
+    let numbers = tile.into_iter().chain(warps).chain(cluster).chain([stages, band, splits, prefetch.max(1)]);
+    let reason = if numbers.into_iter().any(|number| !(1..=MAX_SETTING).contains(&number)) {
+        Err(format!("each of its numbers must be from 1 to {MAX_SETTING}"))
     } else if spec.math.promotes && usize::from(tile[2]) != crate::shape::SCALE_BLOCK {
         Err(format!(
             "FP8 sums are promoted every {} products, so that must be the tile's K",
             crate::shape::SCALE_BLOCK
         ))
-    } else if splits > 1 && spec.grouped {
+    } else if spec.config.slices() > 1 && spec.grouped {
         Err("groups cannot be split along K".to_owned())
+    } else if spec.config.slices() > 1 && shape.batch_invariant {
+        Err("a batch-invariant GEMM cannot be split along K".to_owned())
+    } else if swapped && (spec.grouped || spec.pairs_columns) {
+        Err("A and B cannot be swapped for groups, or for an epilogue that pairs columns".to_owned())
     } else if spec.accumulator_registers() > 208 {
         Err(format!(
             "a thread would hold {} registers of sums, and 208 is the most",
@@ -79,6 +87,12 @@ pub(crate) fn check_config(spec: &GemmSpec) -> crate::Result {
         mma_sync::check(spec)
     };
     reason.map_err(|reason| spec.config.refuse(reason))
+}
+
+/// The shared memory that a block needs for its barriers and its way to D, at most.
+pub(crate) fn shared_bytes_besides_stages(spec: &GemmSpec) -> i64 {
+    const BARRIER_BYTES: i64 = 512;
+    BARRIER_BYTES + staging::Staging::bytes_for(spec)
 }
 
 /// The factor that `role` is in an MMA.

@@ -2,6 +2,7 @@
 
 use cute_ptx::prelude::*;
 
+use super::MAX_SETTING;
 use super::spec::{Format, GemmSpec, Step};
 use crate::Role;
 use crate::shape::{MAX_EXTENT, SCALE_BLOCK};
@@ -19,6 +20,9 @@ pub(crate) enum Argument {
     Batch,
     /// The slices of K; 0 when alpha is, as none was computed.
     Splits,
+    Band,
+    Prefetch,
+    Eager,
     Alpha,
     Beta,
     Scalar(Role),
@@ -64,6 +68,12 @@ impl Declare<'_> {
         self.builder.int_param(&name, 0..=1)
     }
 
+    /// A number of the configuration that is passed at launch, so that changing it compiles nothing.
+    pub(super) fn setting(&mut self, argument: Argument) -> Int {
+        let name = self.name(argument);
+        self.builder.int_param(&name, 0..=MAX_SETTING.into())
+    }
+
     fn float(&mut self, argument: Argument, dtype: DType) -> Float {
         let name = self.name(argument);
         if dtype == DType::F64 { self.builder.f64_param(&name) } else { self.builder.f32_param(&name) }
@@ -107,6 +117,8 @@ pub(super) struct Params {
     pub(super) batch: Int,
     /// The constant 1, unless this kernel sums slices of K.
     pub(super) splits: Int,
+    /// The rows of tiles in a band.
+    pub(super) band: Int,
     pub(super) alpha: Float,
     pub(super) beta: Float,
     pub(super) reads_scales: Pred,
@@ -131,10 +143,11 @@ impl Params {
             k,
             batch,
             splits: if spec.splits_k {
-                declare.extent(Argument::Splits, 1).assume_within(1..=MAX_EXTENT)
+                declare.setting(Argument::Splits).assume_within(1..=MAX_SETTING.into())
             } else {
                 one
             },
+            band: declare.setting(Argument::Band),
             alpha: declare.float(Argument::Alpha, real),
             beta: declare.float(Argument::Beta, real),
             reads_scales: k.gt(0),

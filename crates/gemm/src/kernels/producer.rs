@@ -11,18 +11,44 @@ use super::shared_tiles;
 use super::spec::GemmSpec;
 use crate::Role;
 
-pub(super) fn produce(spec: &GemmSpec, params: &Params, factors: &[Factor; 2], ring: RingProducer) -> Result {
+/// What a block does about the kernels before and after it.
+pub(super) struct Overlap {
+    /// The tiles of K to ask into L2 before the kernel before has finished.
+    prefetch: Int,
+    pub(super) is_eager: Pred,
+}
+
+impl Overlap {
+    pub(super) fn declare(declare: &mut Declare<'_>) -> Self {
+        Self {
+            prefetch: declare.setting(Argument::Prefetch),
+            is_eager: declare.flag(Argument::Eager).equals(1),
+        }
+    }
+}
+
+pub(super) fn produce(
+    spec: &GemmSpec,
+    params: &Params,
+    factors: &[Factor; 2],
+    overlap: &Overlap,
+    ring: RingProducer,
+) -> Result {
     comment("Producer");
-    let depth = spec.tile()[2];
+    let (depth, prefetch) = (spec.tile()[2], Var::int(overlap.prefetch, overlap.prefetch.range()));
     for_each_tile(spec, params, |work| {
         let [a, b] = factors.each_ref().map(|factor| factor.coords(work, params, depth)); // (rows, depth, K tiles)
         let coords = [a?, b?];
+        let both = || factors.iter().zip(&coords);
+        // DRAM would otherwise idle from the last load of the kernel before until that kernel has ended.
+        for_range(work.k_tiles.min(prefetch.get()), |k_tile| {
+            both().try_for_each(|(factor, coords)| factor.prefetch(&coords.slice((.., .., k_tile))?))
+        })?;
+        prefetch.set(0);
+        work.wait_for_operands();
         for_range(work.k_tiles, |k_tile| {
             let slot = ring.acquire(spec.stage_bytes());
-            factors
-                .iter()
-                .zip(&coords)
-                .try_for_each(|(factor, coords)| factor.load(&coords.slice((.., .., k_tile))?, slot))
+            both().try_for_each(|(factor, coords)| factor.load(&coords.slice((.., .., k_tile))?, slot))
         })
     })?;
     let_later_kernels_start();
@@ -78,6 +104,10 @@ impl Factor {
 
     fn coords(&self, work: Work, params: &Params, depth: i64) -> Result<Coords> {
         work.in_matrix(work.batch * self.batch_step).factor_coords(self.role, params, depth)
+    }
+
+    fn prefetch(&self, coords: &Coords) -> Result {
+        self.map.prefetch_tile(&coords.local_tile(self.slice_shape, self.slice)?)
     }
 
     /// Starts loading this block's slice of the tile at `coords`, into every block that shares it.

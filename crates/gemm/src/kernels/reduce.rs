@@ -2,6 +2,7 @@
 
 use cute_ptx::prelude::*;
 
+use super::accumulator::add;
 use super::finish::Finisher;
 use super::params::{Argument, Declare, Params};
 use super::scheduler::for_each_tile;
@@ -12,7 +13,7 @@ use crate::{KernelConfig, Mainloop, Role};
 /// The tile is small, so that even a small result occupies many SMs.
 pub(crate) const CONFIG: KernelConfig = KernelConfig::new(Mainloop::MmaSync, [8, 64, 1], 1, [4, 1]);
 /// The neighbouring columns that a thread holds.
-const RUN: i64 = 4;
+pub(super) const RUN: i64 = 4;
 /// How many slices a thread has in flight.
 const IN_FLIGHT: i64 = 8;
 
@@ -31,7 +32,6 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
         let finisher =
             Finisher { spec, params: &params, owner: owner.clone(), chunk: [rows, columns], staged: None };
         if spec.arch >= Arch::Sm90a {
-            wait_for_earlier_kernels();
             let_later_kernels_start();
         }
 
@@ -39,6 +39,7 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
             let total = Registers::tensor(dtype, owner.tiled().register_layout(Operand::C, work.shape())?)?;
             let own_total = owner.partition(Operand::C, &total)?;
             own_total.fill(0)?;
+            work.wait_for_operands();
             // Past a matrix's last slice, the coordinates are out of bounds and loads give zeros.
             let bounds = Tensor::identity(&[params.m, params.n, (work.batch + 1) * splits])?;
             for_step(0.into()..splits, IN_FLIGHT, |first| {
@@ -54,20 +55,10 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
                     Ok(held)
                 };
                 let loaded: Vec<_> = (0..IN_FLIGHT).map(load).collect::<Result<_>>()?;
-                loaded.iter().try_for_each(|slice| {
-                    if dtype.is_float() {
-                        add::<Float>(&own_total, slice)
-                    } else {
-                        add::<Int>(&own_total, slice)
-                    }
-                })
+                loaded.iter().try_for_each(|slice| add(&own_total, slice))
             })?;
             finisher.finish(work, &total)
         })
     })?;
     Ok(Generated { kernel, arguments })
-}
-
-fn add<T: Scalar + std::ops::Add<Output = T>>(total: &Tensor<Registers>, more: &Tensor<Registers>) -> Result {
-    total.assign(total.values::<T>()?.into_iter().zip(more.values::<T>()?).map(|(total, more)| total + more))
 }

@@ -26,9 +26,19 @@ pub(super) struct Work {
     /// The tiles of K to sum: all of them, or a slice.
     pub(super) first_k_tile: Int,
     pub(super) k_tiles: Int,
+    /// The kernel before this one may still be running.
+    may_be_early: bool,
 }
 
 impl Work {
+    /// Must come before the first access to global memory. What is computed until then costs no time if this
+    /// kernel was started early.
+    pub(super) fn wait_for_operands(self) {
+        if self.may_be_early {
+            wait_for_earlier_kernels();
+        }
+    }
+
     /// Part `index` of the tile, cut into `parts` along M.
     pub(super) fn part(self, parts: i64, index: Int) -> Self {
         let ([rows, columns], [row, column]) = (self.shape, self.position);
@@ -91,7 +101,7 @@ impl Work {
 pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(Work) -> Result) -> Result {
     let order = TileOrder::new(spec, params);
     let within_limit = |count: Int| count.assume_within(0..=MAX_TILES);
-    let first = within_limit(block_idx(0) / cluster_size());
+    let (first, is_dependent) = (within_limit(block_idx(0) / cluster_size()), spec.arch >= Arch::Sm90a);
     let step = (grid_dim(0) / cluster_size()).assume_within(1..=MAX_TILES - 1);
 
     let k_tiles = params.k.div_ceil(spec.tile()[2]);
@@ -104,18 +114,21 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
         output: batch,
         first_k_tile: 0.into(),
         k_tiles,
+        may_be_early: is_dependent && !spec.grouped,
     };
 
     let Some([sizes, overrun]) = &params.groups else {
         let rows = order.rows_of_clusters(params.m);
         let in_matrix = within_limit(rows * order.columns);
         let (splits, k_limit) = (params.splits, MAX_EXTENT / spec.tile()[2] + 1);
-        let per_slice = k_tiles.div_ceil(splits).assume_within(0..=k_limit);
+        let (in_cluster, [.., own_slice]) = (i64::from(spec.config.cluster[2]), position_in_cluster(spec)?);
+        let per_slice = k_tiles.div_ceil(splits).div_ceil(in_cluster).assume_within(0..=k_limit);
         let turn = |index: Int| {
             let output = (index / in_matrix).assume_within(0..=MAX_EXTENT);
-            let first_k_tile = (output % splits * per_slice).min(k_tiles).assume_within(0..=k_limit);
+            let slice = output % splits * in_cluster + own_slice;
+            let first_k_tile = (slice * per_slice).min(k_tiles).assume_within(0..=k_limit);
             let whole = work(order.position(index % in_matrix, rows)?, output / splits, 0.into(), params.m);
-            let k_tiles = if spec.splits_k {
+            let k_tiles = if spec.splits_k || spec.adds_in_cluster() {
                 per_slice.min(k_tiles - first_k_tile).assume_within(0..=k_limit)
             } else {
                 k_tiles
@@ -126,6 +139,9 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
         return if spec.is_persistent() { for_step(turns, step, turn) } else { turn(first) };
     };
 
+    if is_dependent {
+        wait_for_earlier_kernels();
+    }
     // Every block walks all the groups, and counts off the tiles of each.
     let (next, next_row) = (Var::int(first, 0..=MAX_TILES), Var::int(0, 0..=MAX_EXTENT));
     for_range(params.batch, |group| {
@@ -145,23 +161,25 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
     })
 }
 
-/// The blocks of a cluster, by their position along M and N.
+/// The blocks of a cluster, by their position along M, N and K.
 pub(super) fn cluster_layout(spec: &GemmSpec) -> Result<Layout> {
     Ok(Layout::col_major(spec.config.cluster.map(i64::from))?)
 }
 
 /// This block's position in its cluster.
-pub(super) fn position_in_cluster(spec: &GemmSpec) -> Result<[Int; 2]> {
+pub(super) fn position_in_cluster(spec: &GemmSpec) -> Result<[Int; 3]> {
     let position = Tensor::identity(&spec.config.cluster.map(|blocks| Int::from(i64::from(blocks))))?
         .coordinate(cluster_rank())?;
-    Ok([position[0], position[1]])
+    Ok([position[0], position[1], position[2]])
 }
 
 /// The order of the tiles within one matrix: down a band of rows, then across, then the next band.
 struct TileOrder<'a> {
     spec: &'a GemmSpec,
     tile: [i64; 2],
-    cluster: [i64; 2],
+    cluster: [i64; 3],
+    /// The rows of clusters in a band.
+    band: Int,
     /// The clusters side by side along N.
     columns: Int,
 }
@@ -169,7 +187,8 @@ struct TileOrder<'a> {
 impl<'a> TileOrder<'a> {
     fn new(spec: &'a GemmSpec, params: &Params) -> Self {
         let ([m, n, _], cluster) = (spec.tile(), spec.config.cluster.map(i64::from));
-        Self { spec, tile: [m, n], cluster, columns: params.n.div_ceil(n * cluster[1]) }
+        let band = (params.band / cluster[0]).max(1);
+        Self { spec, tile: [m, n], cluster, band, columns: params.n.div_ceil(n * cluster[1]) }
     }
 
     fn rows_of_clusters(&self, rows: Int) -> Int {
@@ -178,11 +197,11 @@ impl<'a> TileOrder<'a> {
 
     /// This block's tile when its cluster has the `index`-th turn among `rows` rows of clusters.
     fn position(&self, index: Int, rows: Int) -> Result<[Int; 2]> {
-        let band = (i64::from(self.spec.config.band) / self.cluster[0]).max(1);
+        let band = self.band;
         let first = (index / (self.columns * band).assume_within(0..=i32::MAX.into()) * band)
             .assume_within(0..=MAX_TILES);
         let (height, in_band) = (
-            (rows - first).min(band).assume_within(1..=band),
+            (rows - first).min(band).assume_within(1..=*band.range().end()),
             (index - first * self.columns).assume_within(0..=MAX_TILES),
         );
         let (of_cluster, in_cluster) =

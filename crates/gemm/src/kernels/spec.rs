@@ -122,13 +122,18 @@ impl GemmSpec {
             config,
             math,
             grouped,
-            splits_k: false,
+            splits_k: config.splits > 1,
             formats,
             divisors,
             epilogue,
             pairs_columns,
             tma_reaches_d,
         })
+    }
+
+    /// Forgets the settings that are passed at launch, so that one kernel serves all their values.
+    pub(crate) fn without_arguments(self) -> Self {
+        Self { config: KernelConfig { splits: 1, ..self.config.without_pacing() }, ..self }
     }
 
     /// The format of A, B or D, which every GEMM has.
@@ -143,7 +148,12 @@ impl GemmSpec {
 
     /// Blocks that each walk all the groups, or that fill a pipeline, stay for tile after tile.
     pub(crate) fn is_persistent(&self) -> bool {
-        self.grouped || self.config.mainloop == Mainloop::Wgmma
+        self.grouped || self.config.mainloop == Mainloop::Wgmma && !self.adds_in_cluster()
+    }
+
+    /// Whether the blocks of a cluster each sum a slice of K for the same tile.
+    pub(crate) fn adds_in_cluster(&self) -> bool {
+        self.config.cluster[2] > 1
     }
 
     pub(crate) fn tile(&self) -> [i64; 3] {
@@ -166,9 +176,14 @@ impl GemmSpec {
         self.config.warps.into_iter().map(i64::from).product::<i64>() * cute_ptx::WARP
     }
 
+    /// The threads that work on one tile.
+    pub(crate) fn tile_threads(&self) -> i64 {
+        self.mma_threads() / if self.config.ping_pong { 2 } else { 1 }
+    }
+
     pub(crate) fn accumulator_registers(&self) -> i64 {
         let [m, n, _] = self.tile();
-        m * n / self.mma_threads()
+        m * n / self.tile_threads()
             * (self.math.types[2].bytes() as i64 / 4)
             * if self.math.promotes { 2 } else { 1 }
     }

@@ -1,4 +1,7 @@
-//! Stores D through shared memory and TMA, so that a warpgroup can go on while its results leave.
+//! Stores D through shared memory. TMA takes it from there, so that a warpgroup can go on while its results
+//! leave. Where TMA cannot, the threads copy it along D's contiguous mode, which still coalesces.
+
+use std::cell::RefCell;
 
 use cute_ptx::prelude::*;
 use cute_rs::value::ThreadMma;
@@ -6,63 +9,74 @@ use cute_rs::value::ThreadMma;
 use super::finish::each_column_twice;
 use super::params::Declare;
 use super::spec::GemmSpec;
-use super::{VECTOR_BYTES, shared_tiles};
+use super::{VECTOR_BYTES, coalesced_copy, shared_tiles};
 use crate::{Mainloop, Role};
 
-/// A warpgroup writes one buffer while TMA reads the other.
+/// A warpgroup writes one buffer while the other is being read.
 const BUFFERS: i64 = 2;
 /// The rows of a `wgmma`.
 pub(super) const ROWS: i64 = 64;
 
 /// The shape of the buffers.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Staging {
+pub(super) struct Staging {
     dtype: DType,
     major: Major,
-    /// The columns of D in one buffer.
+    /// The columns of D in one chunk.
     columns: i64,
+    /// The chunks in one buffer: several narrow ones share a barrier.
+    chunks: i64,
     /// The columns of the product that make one of D.
     width: i64,
     warpgroups: i64,
+    /// The elements that a thread copies at a time; `None` if TMA does the copying.
+    vector: Option<i64>,
 }
 
 impl Staging {
-    /// `None` if TMA cannot store this D.
+    /// `None` if threads had better store to D straight from their registers.
     pub(super) fn of(spec: &GemmSpec) -> Option<Self> {
         let (format, width) = (spec.format(Role::D), if spec.pairs_columns { 2 } else { 1 });
-        let (major, element) = (format.vector_major()?, format.dtype.bytes() as i64);
+        let (major, element) = (format.major()?, format.dtype.bytes() as i64);
+        // More than 64 columns of the product at a time would take too many registers.
+        let widest = (SwizzleWidth::B128.bytes() / element).min(64 / width);
+        let columns = num_integer::gcd(spec.tile()[1] / width, widest);
+        let chunks = widest.min(spec.tile()[1] / width) / columns;
+
         // TMA knows no group's end, and is only sure to stop at the end of a whole vector.
         let contiguous_divisor = if major == Major::K { spec.divisors[1] / width } else { spec.divisors[0] };
-        if spec.grouped || !spec.tma_reaches_d || contiguous_divisor * element % VECTOR_BYTES != 0 {
-            return None;
-        }
-        // More than 64 columns of the product at a time would take too many registers.
-        let columns =
-            num_integer::gcd(spec.tile()[1] / width, (SwizzleWidth::B128.bytes() / element).min(64 / width));
-        let fits = columns % 8 == 0 && columns * element % VECTOR_BYTES == 0;
-        fits.then_some(Self {
+        let is_whole = format.vector_major().is_some() && contiguous_divisor * element % VECTOR_BYTES == 0;
+        let by_tma = is_whole && spec.tma_reaches_d && !spec.grouped;
+        let vector = if is_whole { VECTOR_BYTES / element } else { 1 };
+        let fits = columns % 8 == 0
+            && columns * element % VECTOR_BYTES == 0
+            && (by_tma || ROWS * columns % (vector * WARPGROUP) == 0);
+        (fits && !spec.adds_in_cluster()).then_some(Self {
             dtype: format.dtype,
             major,
             columns,
+            chunks,
             width,
             warpgroups: spec.mma_threads() / WARPGROUP,
+            vector: (!by_tma).then_some(vector),
         })
     }
 
     /// The shared memory that the kernel for `spec` needs for staging, at most.
-    pub(crate) fn bytes_for(spec: &GemmSpec) -> i64 {
+    pub(super) fn bytes_for(spec: &GemmSpec) -> i64 {
         let row_bytes = match spec.config.mainloop {
             Mainloop::MmaSync => 0,
             // The slices are not the D that `spec` describes.
-            Mainloop::Wgmma if spec.config.splits > 1 => SwizzleWidth::B128.bytes(),
-            Mainloop::Wgmma => {
-                Self::of(spec).map_or(0, |staging| staging.columns * staging.dtype.bytes() as i64)
+            Mainloop::Wgmma if spec.config.splits > 1 && !spec.adds_in_cluster() => {
+                SwizzleWidth::B128.bytes()
             }
+            Mainloop::Wgmma => Self::of(spec)
+                .map_or(0, |staging| staging.chunks * staging.columns * staging.dtype.bytes() as i64),
         };
         spec.mma_threads() / WARPGROUP * BUFFERS * ROWS * row_bytes
     }
 
-    /// The part of the product that fills a buffer.
+    /// The part of the product that is staged at a time.
     pub(super) fn chunk(&self) -> [i64; 2] {
         [ROWS, self.columns * self.width]
     }
@@ -71,69 +85,117 @@ impl Staging {
         let tiles =
             |count| shared_tiles(self.dtype, self.major, SwizzleWidth::B128, [ROWS, self.columns, count]);
         let one = tiles(1)?;
-        let map =
-            declare.tensor_map(Role::D, &SharedLayout { layout: one.layout.select(&[0, 1])?, ..one })?;
-        Ok(StagingBuffers {
-            staging: self,
-            map,
-            buffers: declare.builder.shared(tiles(self.warpgroups * BUFFERS)?)?,
-        })
+        let exit = match self.vector {
+            None => Exit::Tma(
+                declare.tensor_map(Role::D, &SharedLayout { layout: one.layout.select(&[0, 1])?, ..one })?,
+            ),
+            Some(vector) => {
+                let atom = CopyAtom::vector(self.dtype, vector)?;
+                Exit::Threads(coalesced_copy(atom, self.major, [ROWS, self.columns], WARPGROUP)?)
+            }
+        };
+        let slots = declare.builder.shared(tiles(self.warpgroups * BUFFERS * self.chunks)?)?;
+        Ok(StagingBuffers { staging: self, exit, slots })
     }
+}
+
+/// Who takes a chunk from shared memory to D.
+#[derive(Clone)]
+enum Exit {
+    Tma(TensorMap),
+    Threads(TiledCopy),
 }
 
 /// The buffers of a block.
+#[derive(Clone)]
 pub(super) struct StagingBuffers {
     staging: Staging,
-    pub(super) map: TensorMap,
-    buffers: Tensor<Shared>,
+    exit: Exit,
+    /// `(rows, columns, chunks of all the buffers)`.
+    slots: Tensor<Shared>,
 }
 
 impl StagingBuffers {
-    pub(super) fn of_warpgroup(&self, warpgroup: Int) -> StagedStore {
-        let (staging, map, buffers) = (self.staging, self.map.clone(), self.buffers.clone());
-        StagedStore { staging, map, buffers, warpgroup, next: Var::int(0, 0..=BUFFERS - 1) }
+    pub(super) fn map(&self) -> Option<&TensorMap> {
+        if let Exit::Tma(map) = &self.exit { Some(map) } else { None }
     }
+
+    pub(super) fn of_warpgroup(&self, warpgroup: Int) -> StagedStore {
+        let turn = Var::int(0, 0..=BUFFERS - 1);
+        StagedStore { buffers: self.clone(), warpgroup, turn, written: RefCell::default() }
+    }
+}
+
+/// A chunk of D.
+pub(super) struct Destination {
+    pub(super) data: Tensor<Global>,
+    pub(super) coords: Coords,
 }
 
 /// One warpgroup's way to D.
 pub(super) struct StagedStore {
-    staging: Staging,
-    map: TensorMap,
-    buffers: Tensor<Shared>,
+    buffers: StagingBuffers,
     warpgroup: Int,
-    next: Var<Int>,
+    /// The buffer that is being written, and the chunks that it holds so far.
+    turn: Var<Int>,
+    written: RefCell<Vec<(Tensor<Shared>, Destination)>>,
 }
 
 impl StagedStore {
     pub(super) fn chunk(&self) -> [i64; 2] {
-        self.staging.chunk()
+        self.buffers.staging.chunk()
     }
 
-    /// Stores a chunk, of which this thread holds `values`, to the tile of D at `coords`.
-    pub(super) fn store<T: Scalar>(&self, owner: &ThreadMma<Int>, values: Vec<T>, coords: &Coords) -> Result {
-        let turn = self.next.get();
-        self.next.set((turn + 1) % BUFFERS);
-        let buffer = self.buffers.slice((.., .., self.warpgroup * BUFFERS + turn))?;
-        self.write(owner, values, &buffer)?;
-        fence_async_proxy();
+    /// Stores a chunk, of which this thread holds `values`. The last of a tile needs a [`flush`](Self::flush).
+    pub(super) fn store<T: Scalar>(&self, owner: &ThreadMma<Int>, values: Vec<T>, to: Destination) -> Result {
+        let (chunks, written) = (self.buffers.staging.chunks, self.written.borrow().len() as i64);
+        let buffer = self.warpgroup * BUFFERS + self.turn.get();
+        let slot = self.buffers.slots.slice((.., .., buffer * chunks + written))?;
+        self.write(owner, values, &slot)?;
+        self.written.borrow_mut().push((slot, to));
+        if written + 1 == chunks { self.flush(owner) } else { Ok(()) }
+    }
 
+    /// Sends off what has been written, and turns to the other buffer.
+    pub(super) fn flush(&self, owner: &ThreadMma<Int>) -> Result {
+        let written = self.written.take();
+        if written.is_empty() {
+            return Ok(());
+        }
+        self.turn.set((self.turn.get() + 1) % BUFFERS);
         // One barrier says both that this buffer is written and that the next is free again.
-        let is_leader = owner.index().equals(0);
-        when(is_leader, || tma_store_wait_read(BUFFERS as u32 - 2))?;
-        sync_threads(1 + self.warpgroup, WARPGROUP);
-        when(is_leader, || self.map.store(&buffer, coords).map(|()| tma_store_commit()))
+        let barrier = || sync_threads(1 + self.warpgroup, WARPGROUP);
+        match &self.buffers.exit {
+            Exit::Tma(map) => {
+                let is_leader = owner.index().equals(0);
+                fence_async_proxy();
+                when(is_leader, || tma_store_wait_read(BUFFERS as u32 - 2))?;
+                barrier();
+                when(is_leader, || {
+                    written
+                        .iter()
+                        .try_for_each(|(slot, to)| map.store(slot, &to.coords))
+                        .map(|()| tma_store_commit())
+                })
+            }
+            Exit::Threads(copier) => {
+                barrier();
+                let copier = copier.thread(owner.index());
+                written.iter().try_for_each(|(slot, to)| copy_within(&copier, slot, &to.data, &to.coords))
+            }
+        }
     }
 
-    fn write<T: Scalar>(&self, owner: &ThreadMma<Int>, values: Vec<T>, buffer: &Tensor<Shared>) -> Result {
-        let (Staging { dtype, major, width, .. }, tiled) = (self.staging, owner.tiled());
+    fn write<T: Scalar>(&self, owner: &ThreadMma<Int>, values: Vec<T>, slot: &Tensor<Shared>) -> Result {
+        let (Staging { dtype, major, width, .. }, tiled) = (self.buffers.staging, owner.tiled());
         if dtype.bits() == 16 && width == 1 {
             let held = Registers::tensor(dtype, tiled.register_layout(Operand::C, self.chunk())?)?;
             owner.partition(Operand::C, &held)?.assign(values)?;
             let atom = CopyAtom::stmatrix(dtype, tiled.atom().values(Operand::C) / 2, major == Major::MN)?;
-            return copy(TiledCopy::for_mma(atom, tiled, Operand::C)?.thread(owner.index()), &held, buffer);
+            return copy(TiledCopy::for_mma(atom, tiled, Operand::C)?.thread(owner.index()), &held, slot);
         }
-        let buffer = if width == 2 { each_column_twice(buffer)? } else { buffer.clone() };
-        let own = owner.partition(Operand::C, &buffer)?;
+        let slot = if width == 2 { each_column_twice(slot)? } else { slot.clone() };
+        let own = owner.partition(Operand::C, &slot)?;
         let held = Registers::like(&own)?;
         held.assign(values)?;
         copy_vectorized(&held, &own, None)
@@ -141,6 +203,6 @@ impl StagedStore {
 
     /// Keeps the block's shared memory alive until TMA has read it.
     pub(super) fn drain(&self, owner: &ThreadMma<Int>) -> Result {
-        when(owner.index().equals(0), || tma_store_wait_read(0))
+        when(owner.index().equals(0) & Pred::from(self.buffers.map().is_some()), || tma_store_wait_read(0))
     }
 }

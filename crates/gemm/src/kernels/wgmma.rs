@@ -1,121 +1,165 @@
 //! The Hopper mainloop: a persistent kernel in which one thread loads with TMA and warpgroups multiply.
 
 use cute_ptx::prelude::*;
+use cute_rs::value::ThreadMma;
 
 use super::accumulator::Accumulator;
+use super::cluster_sum::{self, ClusterSum};
 use super::finish::Finisher;
 use super::params::{Declare, Params};
-use super::producer::{Factor, produce};
-use super::scheduler::{cluster_layout, for_each_tile};
+use super::ping_pong::{Baton, Player};
+use super::producer::{Factor, Overlap, produce};
+use super::scheduler::{Work, cluster_layout, for_each_tile};
 use super::spec::GemmSpec;
 use super::staging::{ROWS, Staging, StagingBuffers};
 use super::{Generated, atoms};
 use crate::Role;
 
-/// With two consumers, an even share of the register file would be 168 a thread.
-const PRODUCER_REGISTERS: i64 = 40;
-const CONSUMER_REGISTERS: i64 = 232;
 /// The largest cluster that every GPU with clusters can place.
 const MAX_CLUSTER_BLOCKS: i64 = 8;
 
 pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
-    let consumers = spec.mma_threads() / WARPGROUP;
-    if !matches!(spec.config.warps, [4 | 8, 1]) {
-        Err("its warps must be 4x1 or 8x1: one or two warpgroups".to_owned())
-    } else if spec.tile()[0] % (consumers * ROWS) != 0 {
+    if !matches!(spec.config.warps, [4 | 8 | 12, 1]) {
+        Err("its warps must be 4x1, 8x1 or 12x1: one to three warpgroups".to_owned())
+    } else if spec.config.ping_pong && spec.config.warps[0] != 8 {
+        Err("ping-pong takes two warpgroups".to_owned())
+    } else if spec.tile()[0] % (spec.tile_threads() / WARPGROUP * ROWS) != 0 {
         Err(format!("the tile's M must be a multiple of {ROWS} for each warpgroup"))
+    } else if spec.config.warps[0] == 12 && spec.accumulator_registers() > 128 {
+        Err("with three warpgroups, a thread can hold at most 128 registers of sums".to_owned())
     } else if spec.config.stages < 2 {
         Err("it needs at least 2 stages".to_owned())
     } else if spec.config.cluster.into_iter().map(i64::from).product::<i64>() > MAX_CLUSTER_BLOCKS {
         Err(format!("a cluster has at most {MAX_CLUSTER_BLOCKS} blocks"))
+    } else if spec.adds_in_cluster() {
+        cluster_sum::check(spec)
     } else {
         Ok(())
     }
 }
 
+/// The registers of a producer and of a consumer thread, if an even share would not do for the consumers.
+///
+/// Registers change hands by whole warpgroups, and the block then takes the whole register file.
+fn traded_registers(spec: &GemmSpec) -> Option<[i64; 2]> {
+    match spec.mma_threads() / WARPGROUP {
+        2 if spec.accumulator_registers() > 64 => Some([40, 232]),
+        3 => Some([32, 160]),
+        _ => None,
+    }
+}
+
+/// What the warps of a block share.
+struct Block<'a> {
+    spec: &'a GemmSpec,
+    params: Params,
+    factors: [Factor; 2],
+    staging: Option<StagingBuffers>,
+    baton: Option<Baton>,
+    cluster_sum: Option<ClusterSum>,
+}
+
 pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
-    let consumers = spec.mma_threads() / WARPGROUP;
-    // Registers change hands by whole warpgroups; a lone consumer has enough as it is.
-    let (trades_registers, mut arguments) = (consumers > 1, Vec::new());
-    let threads = spec.mma_threads() + if trades_registers { WARPGROUP } else { WARP };
+    let (traded, mut arguments) = (traded_registers(spec), Vec::new());
+    let threads = spec.mma_threads() + if traded.is_some() { WARPGROUP } else { WARP };
 
     let kernel = Kernel::build(&spec.name("wgmma"), spec.arch, threads as u32, |k| {
-        k.blocks_per_sm(1);
-        if spec.config.cluster != [1, 1] {
+        if traded.is_some() {
+            k.blocks_per_sm(1);
+        }
+        if spec.config.cluster != [1; 3] {
             k.cluster([cluster_layout(spec)?.size() as u32, 1, 1]);
         }
+        let stages_start = k.shared_mark();
         let declare = &mut Declare { builder: k, arguments: &mut arguments };
-        let params = Params::declare(declare, spec)?;
+        let (params, overlap) = (Params::declare(declare, spec)?, Overlap::declare(declare));
         let factors = [Factor::declare(declare, spec, Role::A)?, Factor::declare(declare, spec, Role::B)?];
         let staging = Staging::of(spec).map(|staging| staging.declare(declare)).transpose()?;
 
-        let (warp, is_producer) =
-            (warp_uniform(thread_idx(0) / WARP), |warp: Int| warp.equals(spec.mma_threads() / WARP));
-        when(is_producer(warp), || {
-            let maps =
-                factors.iter().map(|factor| &factor.map).chain(staging.iter().map(|staging| &staging.map));
+        when(overlap.is_eager, let_later_kernels_start)?;
+        let (warp, producer_warp) = (warp_uniform(thread_idx(0) / WARP), spec.mma_threads() / WARP);
+        when(warp.equals(producer_warp), || {
+            let maps = factors.iter().map(|factor| &factor.map).chain(staging.iter().flat_map(|to| to.map()));
             when(elect_one(), || maps.for_each(TensorMap::prefetch))
         })?;
-        let ring = Ring::new(declare.builder, spec.config.stages.into(), spec.mma_threads() / WARP)?;
-        wait_for_earlier_kernels();
+        let baton = spec.config.ping_pong.then(|| Baton::new(k)).transpose()?;
+        let new_ring = if spec.adds_in_cluster() { Ring::within_block } else { Ring::new };
+        let ring = new_ring(k, spec.config.stages.into(), spec.tile_threads() / WARP)?;
+        let cluster_sum =
+            spec.adds_in_cluster().then(|| ClusterSum::over(stages_start, k, spec)).transpose()?;
+        let block = Block { spec, params, factors, staging, baton, cluster_sum };
 
         let consumer = || {
-            if trades_registers {
-                raise_registers_to(CONSUMER_REGISTERS);
-            }
-            consume(spec, &params, &factors, staging.as_ref(), ring.consumer(), warp / (WARPGROUP / WARP))
+            traded.inspect(|&[_, registers]| raise_registers_to(registers));
+            block.consume(ring.consumer(), warp / (WARPGROUP / WARP))
         };
         let producer = || {
-            if trades_registers {
-                lower_registers_to(PRODUCER_REGISTERS);
-            }
-            when(is_producer(warp), || {
-                when(elect_one(), || produce(spec, &params, &factors, ring.producer()))
+            traded.inspect(|&[registers, _]| lower_registers_to(registers));
+            when(warp.equals(producer_warp), || {
+                when(elect_one(), || produce(spec, &block.params, &block.factors, &overlap, ring.producer()))
             })
         };
-        if_else(warp.lt(spec.mma_threads() / WARP), consumer, producer)
+        if_else(warp.lt(producer_warp), consumer, producer)
     })?;
     Ok(Generated { kernel, arguments })
 }
 
-fn consume(
-    spec: &GemmSpec,
-    params: &Params,
-    [a, b]: &[Factor; 2],
-    staging: Option<&StagingBuffers>,
-    ring: RingConsumer,
-    warpgroup: Int,
-) -> Result {
-    comment("Consumer");
-    let ([tile_m, tile_n, depth], consumers) = (spec.tile(), spec.mma_threads() / WARPGROUP);
-    let warpgroup = warpgroup.assume_within(0..=consumers - 1);
-    let own_a = a.stages.local_tile([tile_m / consumers, depth], (warpgroup, 0))?; // (rows, depth, stages)
-    let thread = atoms::warpgroup_mma(spec, tile_n)?.thread(thread_idx(0) % WARPGROUP);
+impl Block<'_> {
+    fn consume(&self, ring: RingConsumer, warpgroup: Int) -> Result {
+        comment("Consumer");
+        let (Self { spec, params, .. }, tile_n) = (self, self.spec.tile()[1]);
+        let warpgroup = warpgroup.assume_within(0..=spec.mma_threads() / WARPGROUP - 1);
+        let thread = atoms::warpgroup_mma(spec, tile_n)?.thread(thread_idx(0) % WARPGROUP);
+        let player = self.baton.map(|baton| baton.for_warpgroup(warpgroup));
 
-    let staged = staging.map(|staging| staging.of_warpgroup(warpgroup));
-    let chunk = staged.as_ref().map_or([ROWS, num_integer::gcd(tile_n, 32)], |staged| staged.chunk());
-    // A narrow instruction spreads its sums over the threads as a wide one does.
-    let owner = atoms::warpgroup_mma(spec, num_integer::gcd(chunk[1], 16))?.thread(thread.index());
-    let finisher = Finisher { spec, params, owner, chunk, staged: staged.as_ref() };
+        let staged = self.staging.as_ref().map(|staging| staging.of_warpgroup(warpgroup));
+        let chunk = staged.as_ref().map_or([ROWS, num_integer::gcd(tile_n, 32)], |staged| staged.chunk());
+        // A narrow instruction spreads its sums over the threads as a wide one does.
+        let owner = atoms::warpgroup_mma(spec, num_integer::gcd(chunk[1], 16))?.thread(thread.index());
+        let finisher = Finisher { spec, params, owner, chunk, staged: staged.as_ref() };
 
-    for_each_tile(spec, params, |work| {
-        let work = work.part(consumers, warpgroup);
-        let accumulator = Accumulator::new(spec, &thread, work)?;
+        let parts = spec.tile_threads() / WARPGROUP;
+        let compute = |work: Work| {
+            let (part, own_work) = (warpgroup % parts, work.part(parts, warpgroup % parts));
+            work.wait_for_operands();
+            let sums = self.multiply(&thread, &ring, player.as_ref(), own_work, part)?;
+            let Some(cluster_sum) = &self.cluster_sum else {
+                return finisher.finish(own_work, sums.result());
+            };
+            cluster_sum.publish(spec, &thread, part, sums.result())?;
+            cluster_sum.finish(spec, params, work)
+        };
+        for_each_tile(spec, params, |work| match &player {
+            Some(player) => player.take_or_skip(work, &ring, || compute(work)),
+            None => compute(work),
+        })?;
+        staged.iter().try_for_each(|staged| staged.drain(&thread))
+    }
+
+    /// Sums `work`, which is the `part`-th band of rows of the block's tile.
+    fn multiply(
+        &self,
+        thread: &ThreadMma<Int>,
+        ring: &RingConsumer,
+        player: Option<&Player>,
+        work: Work,
+        part: Int,
+    ) -> Result<Accumulator> {
+        let (Self { spec, params, factors: [a, b], .. }, promotes) = (self, self.spec.math.promotes);
+        let a = a.stages.local_tile([work.shape()[0], spec.tile()[2]], (part, 0))?; // (rows, depth, stages)
+        let accumulator = Accumulator::new(spec, thread, work)?;
+
+        player.inspect(|player| player.wait_for_turn());
         for_range(work.k_tiles, |k_tile| {
             let scales = accumulator.load_scales(params, work, k_tile)?;
             let stage = ring.wait();
             // The first instruction of a sum overwrites, which saves clearing the registers.
-            let continues_sum = k_tile.gt(0) & Pred::from(!spec.math.promotes);
+            let continues_sum = k_tile.gt(0) & Pred::from(!promotes);
             wgmma_fence();
-            wgmma(
-                &thread,
-                &own_a.slice((.., .., stage))?,
-                &b.stages.slice((.., .., stage))?,
-                &accumulator.sums,
-                continues_sum,
-            )?;
+            let (a, b) = (a.slice((.., .., stage))?, b.stages.slice((.., .., stage))?);
+            wgmma(thread, &a, &b, &accumulator.sums, continues_sum)?;
             wgmma_commit();
-            if spec.math.promotes {
+            if promotes {
                 wgmma_wait(0);
                 ring.release();
                 return accumulator.promote(scales);
@@ -124,11 +168,12 @@ fn consume(
             wgmma_wait(1);
             when(k_tile.gt(0), || ring.release())
         })?;
-        if !spec.math.promotes {
+        player.inspect(|player| player.hand_over());
+
+        if !promotes {
             wgmma_wait(0);
             if_else(work.k_tiles.gt(0), || ring.release(), || accumulator.sums.fill(0))?;
         }
-        finisher.finish(work, accumulator.result())
-    })?;
-    staged.iter().try_for_each(|staged| staged.drain(&thread))
+        Ok(accumulator)
+    }
 }

@@ -1,17 +1,16 @@
 //! Chooses a kernel for a problem. It is a pure function of the problem and the device's facts.
 
 mod cost;
+mod family;
 
-use cute_rs::Major;
-
-use crate::kernels::{GemmSpec, Staging};
+use crate::kernels::{self, GemmSpec};
 use crate::shape::Shape;
-use crate::{Arch, DType, DeviceFacts, KernelConfig, Mainloop, Role};
+use crate::{Arch, DType, DeviceFacts, Epilogue, KernelConfig, Mainloop, Result};
 
 /// The bytes of K in a tile: one row of the widest swizzle.
 const DEPTH_BYTES: usize = 128;
-/// Shared memory set aside for barriers.
-const BARRIER_BYTES: i64 = 512;
+/// The shared memory that the driver keeps for each block.
+const RESERVED_BYTES: i64 = 1024;
 
 /// The best family of instructions for a problem.
 pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
@@ -20,59 +19,89 @@ pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
     if has_wgmma && shape.m.min(shape.n).min(shape.k) > 0 { Mainloop::Wgmma } else { Mainloop::MmaSync }
 }
 
-/// The configurations of `spec`'s mainloop that suit the problem, the one that the cost model likes best first.
-pub(crate) fn rank(mut spec: GemmSpec, shape: &Shape, facts: &DeviceFacts) -> Vec<KernelConfig> {
-    let shared_bytes = i64::from(facts.shared_bytes_per_block.min(spec.arch.max_shared_bytes()));
-    let mut ranked = Vec::new();
-    for candidate in candidates(&spec, shape) {
-        for splits in [1, splits_to_fill(&candidate, shape, facts)] {
-            spec.config = KernelConfig { splits, ..candidate };
-            let room = shared_bytes - BARRIER_BYTES - Staging::bytes_for(&spec);
-            spec.config.stages = (room / spec.stage_bytes()).min(candidate.stages.into()) as u16;
-            if spec.config.stages >= 3 && spec.accumulator_registers() <= 128 {
-                ranked.push((cost::cycles(&spec.config, shape, facts), spec.config));
-            }
-        }
-    }
-    ranked.dedup();
-    ranked.sort_by(|x, y| x.0.total_cmp(&y.0));
-    ranked.into_iter().map(|(_, config)| config).collect()
+/// One problem on one kind of device.
+pub(crate) struct Planner<'a> {
+    shape: &'a Shape,
+    facts: &'a DeviceFacts,
+    /// For the problem as it is, and for its transpose.
+    specs: [GemmSpec; 2],
 }
 
-/// The slices of K that give each SM a block, as long as each slice can fill a pipeline.
-fn splits_to_fill(config: &KernelConfig, shape: &Shape, facts: &DeviceFacts) -> u16 {
-    let most = if shape.grouped || shape.is_empty() { 1 } else { shape.k / usize::from(config.tile[2]) / 4 };
-    ((f64::from(facts.sm_count) / cost::tiles(config, shape)) as usize).min(most).clamp(1, 64) as u16
-}
-
-/// Each candidate has the most stages that are of use to it.
-fn candidates(spec: &GemmSpec, shape: &Shape) -> Vec<KernelConfig> {
-    let input = shape.math.types[0];
-    let depth = (DEPTH_BYTES / input.bytes()) as u16;
-    if spec.config.mainloop == Mainloop::MmaSync {
-        let tiles = [
-            ([128, 256], [2, 4]),
-            ([128, 128], [2, 4]),
-            ([64, 128], [2, 2]),
-            ([64, 64], [2, 2]),
-            ([32, 64], [2, 2]),
+impl<'a> Planner<'a> {
+    /// `base` names the mainloop, for which the operands of `shape` have been repacked.
+    pub(crate) fn new(
+        facts: &'a DeviceFacts,
+        arch: Arch,
+        base: KernelConfig,
+        shape: &'a Shape,
+        epilogue: &Epilogue,
+    ) -> Result<Self> {
+        let specs = [
+            GemmSpec::new(arch, base, shape, epilogue)?,
+            GemmSpec::new(arch, base, &shape.swapped(), epilogue)?,
         ];
-        // Plain multiply-adds need the registers for their operands.
-        let tiles = tiles.into_iter().skip(usize::from(input == DType::F32));
-        return tiles
-            .map(|([m, n], warps)| KernelConfig::new(Mainloop::MmaSync, [m, n, depth], 4, warps))
-            .collect();
+        Ok(Self { shape, facts, specs })
     }
-    let in_scale_blocks = shape.math.scaling[1].blocks_across;
-    // An N-major tile of B is made of strips as wide as its swizzle.
-    let step = if spec.major(Role::B) == Major::MN { 64 } else { 32 };
-    let widths = (step..=256).step_by(step.into()).filter(|n| !in_scale_blocks || 128 % n == 0);
-    let mut candidates = Vec::new();
-    for (m, n) in widths.flat_map(|n| [(128, n), (64, n)]) {
-        let clusters: &[[u16; 2]] =
-            if m == 128 && !shape.grouped { &[[1, 1], [2, 1], [1, 2]] } else { &[[1, 1]] };
-        let plain = KernelConfig::new(Mainloop::Wgmma, [m, n, depth], 12, [m / 16, 1]);
-        candidates.extend(clusters.iter().map(|&cluster| KernelConfig { cluster, ..plain }));
+
+    pub(crate) fn choose(&self) -> Option<KernelConfig> {
+        self.rank().first().copied()
     }
-    candidates
+
+    /// The kernels that suit the problem, the one that the cost model likes best first.
+    pub(crate) fn rank(&self) -> Vec<KernelConfig> {
+        let fitted = self.family().into_iter().flat_map(|config| self.fit(config));
+        let mut ranked: Vec<_> = fitted.flatten().map(|config| (self.cycles(&config), config)).collect();
+        ranked.sort_by(|x, y| x.0.total_cmp(&y.0));
+        ranked.dedup();
+        ranked.into_iter().map(|(_, config)| config).collect()
+    }
+
+    /// `stages` says how many blocks share an SM.
+    fn fit(&self, config: KernelConfig) -> [Option<KernelConfig>; 2] {
+        if !self.suits_width(&config) {
+            return [None; 2];
+        }
+        let sharing = i64::from(config.stages);
+        let fill = self.splits_to_fill(&config);
+        [Some(1), (fill > 1).then_some(fill)].map(|splits| {
+            let mut spec = GemmSpec {
+                config: KernelConfig { splits: splits?, ..config },
+                ..self.spec(config.swapped).clone()
+            };
+            let per_block = i64::from(self.facts.shared_bytes_per_block.min(spec.arch.max_shared_bytes()));
+            let share = i64::from(self.facts.shared_bytes_per_sm) / sharing - RESERVED_BYTES;
+            let room = per_block.min(share) - kernels::shared_bytes_besides_stages(&spec);
+            let is_wgmma = config.mainloop == Mainloop::Wgmma;
+            spec.config.stages = (room.max(0) / spec.stage_bytes()).min(if is_wgmma { 16 } else { 4 }) as u16;
+            if is_wgmma {
+                spec.config.prefetch = if sharing > 1 { spec.config.stages } else { 2 };
+            }
+            spec.config.band = 16;
+            let most_registers = if is_wgmma { 208 } else { 128 };
+            let fits = spec.config.stages >= 3 && spec.accumulator_registers() <= most_registers;
+            (fits && kernels::check_config(&spec, self.shape).is_ok()).then_some(spec.config)
+        })
+    }
+
+    /// The slices of K that give each SM a block, as long as each slice can fill a pipeline.
+    fn splits_to_fill(&self, config: &KernelConfig) -> u16 {
+        let shape = self.shape;
+        let slice = usize::from(config.tile[2]) * usize::from(config.cluster[2]) * 4;
+        let most = if shape.grouped || shape.is_empty() { 1 } else { shape.k / slice };
+        let blocks = self.tiles(config) * f64::from(config.cluster[2]);
+        ((f64::from(self.facts.sm_count) / blocks) as usize).min(most).clamp(1, 128) as u16
+    }
+
+    fn spec(&self, swapped: bool) -> &GemmSpec {
+        &self.specs[usize::from(swapped)]
+    }
+
+    fn mainloop(&self) -> Mainloop {
+        self.specs[0].config.mainloop
+    }
+
+    /// The elements of K in a tile.
+    fn depth(&self) -> u16 {
+        (DEPTH_BYTES / self.shape.math.types[0].bytes()) as u16
+    }
 }

@@ -18,7 +18,10 @@ fn malformed_text_is_refused() {
         ("wgmma stages=0", "`stages` must be a positive number, not `0`"),
         ("wgmma band=65536", "`band` must be a positive number, not `65536`"),
         ("mma swizzle=48", "`swizzle` must be 16, 32, 64 or 128"),
-        ("mma tiles=1", "`tiles` is none of tile, stages, warps, cluster, swizzle, band and splits"),
+        (
+            "mma tiles=1",
+            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, pingpong, swap and eager",
+        ),
     ];
     for (text, reason) in texts {
         let error = text.parse::<KernelConfig>().unwrap_err();
@@ -30,7 +33,17 @@ fn malformed_text_is_refused() {
 fn a_configuration_that_does_not_suit_is_refused() {
     let configs = [
         (F64, "wgmma tile=64x64x16 stages=3 warps=4x1", "there is no wgmma for f64 on sm_90a"),
-        (BF16, "wgmma tile=64x64x64 stages=3 warps=2x2", "its warps must be 4x1 or 8x1"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=2x2", "its warps must be 4x1, 8x1 or 12x1"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=4x1 pingpong", "ping-pong takes two warpgroups"),
+        (BF16, "wgmma tile=384x160x64 stages=2 warps=12x1", "at most 128 registers of sums"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=4x1 cluster=2x1x2", "cannot also lie along M or N"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=4x1 cluster=1x1x3", "2, 4 or 8 blocks along K"),
+        (
+            BF16,
+            "wgmma tile=64x128x16 stages=2 warps=4x1 cluster=1x1x2",
+            "take 34816 bytes, and its stages have only 12288",
+        ),
+        (BF16, "mma tile=64x64x64 stages=3 warps=2x2 prefetch=2", "only wgmma has"),
         (BF16, "wgmma tile=64x64x64 stages=3 warps=8x1", "a multiple of 64 for each warpgroup"),
         (BF16, "wgmma tile=64x64x64 stages=1 warps=4x1", "at least 2 stages"),
         (BF16, "wgmma tile=64x64x64 stages=3 warps=4x1 cluster=5x33", "at most 8 blocks"),

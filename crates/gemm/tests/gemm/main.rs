@@ -2,6 +2,7 @@
 
 mod allocations;
 mod bad_input;
+mod batch_invariance;
 mod configs;
 mod hard_inputs;
 mod large_operands;
@@ -12,3 +13,4 @@ mod property;
 mod ptxas;
 mod split_k;
 mod support;
+mod tuner;

@@ -54,6 +54,7 @@ fn mma_is_exact_in_each_configuration(device: &Device) {
         "mma tile=128x128x32 stages=5 warps=2x2 swizzle=32 band=1",
         "mma tile=64x96x64 stages=2 warps=2x2 swizzle=16 band=3",
         "mma tile=32x64x128 stages=3 warps=1x4",
+        "mma tile=64x16x64 stages=3 warps=4x1 swap",
     ];
     check_all(device, configured_cases(Arch::Sm80, &configs));
 }
@@ -66,6 +67,12 @@ fn wgmma_is_exact_in_each_configuration(device: &Device) {
         "wgmma tile=128x96x128 stages=2 warps=4x1 band=1",
         "wgmma tile=64x64x64 stages=3 warps=4x1 cluster=4x1 swizzle=32",
         "wgmma tile=64x40x16 stages=5 warps=4x1 swizzle=16 band=3",
+        "wgmma tile=128x208x64 stages=4 warps=8x1 cluster=2x1 pingpong prefetch=2",
+        "wgmma tile=64x112x64 stages=2 warps=8x1 pingpong swap eager",
+        "wgmma tile=192x192x64 stages=3 warps=12x1 cluster=1x2 prefetch=16",
+        "wgmma tile=256x144x64 stages=3 warps=8x1 swap",
+        "wgmma tile=64x8x128 stages=3 warps=4x1 cluster=1x1x2 swap",
+        "wgmma tile=128x48x32 stages=4 warps=8x1 cluster=1x1x4 prefetch=1",
     ];
     check_all(device, configured_cases(Arch::Sm90a, &configs));
 }
@@ -79,6 +86,8 @@ fn persistent_blocks_take_three_tiles_or_more(device: &Device) {
         case.clone().kernel("wgmma tile=128x128x64 stages=4 warps=8x1"),
         case.clone().kernel("wgmma tile=128x128x64 stages=5 warps=8x1 cluster=2x1"),
         case.clone().kernel("wgmma tile=128x64x64 stages=7 warps=4x1 cluster=1x2"),
+        case.clone().kernel("wgmma tile=64x64x64 stages=8 warps=8x1 cluster=2x1 pingpong"),
+        case.clone().grouped(&[half, 0, rest]).kernel("wgmma tile=64x128x64 stages=5 warps=8x1 pingpong"),
         case.clone().grouped(&[half, 0, rest]).kernel("wgmma tile=128x128x64 stages=4 warps=8x1"),
         case.grouped(&[half, 0, rest]).kernel("mma tile=128x128x64 stages=4 warps=2x4"),
     ];

@@ -126,3 +126,29 @@ fn wgmma_with_promoted_fp8() -> Outcome {
         &[],
     )
 }
+
+#[test]
+fn wgmma_in_ping_pong() -> Outcome {
+    let case =
+        after_a_repack(BF16, [5 * 128, 128]).kernel("wgmma tile=128x128x64 stages=3 warps=8x1 pingpong");
+    assert_deletions_are_reported(Arch::Sm90a, 1, &case, &[])
+}
+
+#[test]
+fn wgmma_with_a_cluster_along_k() -> Outcome {
+    let case =
+        after_a_repack(BF16, [128, 32]).kernel("wgmma tile=128x32x32 stages=3 warps=8x1 cluster=1x1x2");
+    assert_deletions_are_reported(Arch::Sm90a, 2, &case, &[])
+}
+
+#[test]
+fn wgmma_with_an_unaligned_result() -> Outcome {
+    let case = after_a_repack(BF16, [3 * 128, 128])
+        .with(Role::D, Operand::row_major(BF16, [3 * 128, 128]).starting_at(1));
+    assert_deletions_are_reported(
+        Arch::Sm90a,
+        1,
+        &case.kernel("wgmma tile=128x128x64 stages=3 warps=8x1"),
+        &[],
+    )
+}

@@ -12,12 +12,19 @@ test_on_devices! {
         the_planner_splits_a_deep_problem;
 }
 
-/// The case in `splits` slices on each mainloop.
-fn split(case: &Case, splits: usize) -> [Case; 2] {
+/// The case in about `splits` slices: on each mainloop, within a cluster, and both ways at once.
+fn split(case: &Case, splits: usize) -> Vec<Case> {
     let depth = 128 / case.operands[&Role::A].layout.dtype().bytes();
-    [("mma", "2x2"), ("wgmma", "4x1")].map(|(mainloop, warps)| {
-        case.clone().kernel(&format!("{mainloop} tile=64x32x{depth} stages=3 warps={warps} splits={splits}"))
-    })
+    let (blocks, swap) =
+        (splits.next_power_of_two().min(8), if case.fusion == Fusion::Pairs { "" } else { "swap" });
+    let schedules = [
+        ("mma", format!("warps=2x2 splits={splits}")),
+        ("wgmma", format!("warps=4x1 splits={splits}")),
+        ("wgmma", format!("warps=4x1 cluster=1x1x{blocks}")),
+        ("wgmma", format!("warps=4x1 cluster=1x1x2 splits={} {swap}", splits.div_ceil(2))),
+    ];
+    let kernel = |(mainloop, schedule)| format!("{mainloop} tile=64x32x{depth} stages=3 {schedule}");
+    schedules.map(|schedule| case.clone().kernel(&kernel(schedule))).into()
 }
 
 fn the_epilogue_applies_once(device: &Device) {
@@ -52,7 +59,8 @@ fn any_number_of_slices_is_exact(device: &Device) {
 fn the_planner_splits_a_deep_problem(device: &Device) -> Outcome {
     for arch in [Arch::Sm80, Arch::Sm90a] {
         let plan = Case::new(BF16, F32, [16, 32, 16384]).arch(arch).check(device)?;
-        assert!(plan.blueprint().kernel().splits > 1, "{plan}");
+        let kernel = plan.blueprint().kernel();
+        assert!(kernel.splits * kernel.cluster[2] > 1, "{plan}");
     }
     Ok(())
 }

@@ -10,7 +10,9 @@ use cute_rs::value::{self, Identity, Leaf, Swizzle};
 pub use registers::{Fragment, Registers};
 
 use crate::error::ensure;
-use crate::ir::{Arg, Class};
+use crate::int::Facts;
+use crate::ir::{Arg, Class, args};
+use crate::trace::{Feature, compute, locate};
 use crate::{DType, Int, Result};
 
 /// A tensor in a kernel. Its extents, strides and origin may be run-time integers.
@@ -43,11 +45,31 @@ pub struct Shared {
     address: Int,
     dtype: DType,
     swizzle: Swizzle,
+    /// The address may lie in another block of the cluster.
+    is_remote: bool,
 }
 
 impl Shared {
     pub(crate) fn new(address: Int, dtype: DType, swizzle: Swizzle) -> Self {
-        Self { address, dtype, swizzle }
+        Self { address, dtype, swizzle, is_remote: false }
+    }
+
+    /// The same memory in the block `rank` of the cluster, for plain loads, stores and atomics. That block must
+    /// have started and must not have ended, which [`sync_cluster`](crate::sync_cluster) ensures.
+    #[track_caller]
+    pub fn in_block(self, rank: impl Into<Int>) -> Self {
+        locate();
+        Feature::since_hopper("clusters").require();
+        let operands = args![self.address.reg(Class::B32), rank.into().b32()];
+        let facts = Facts::new(self.address.range(), self.address.divisor());
+        let address = Int::atom(compute(Class::B32, "mapa.shared::cluster.u32", operands), facts);
+        Self { address, is_remote: true, ..self }
+    }
+
+    /// Refuses another block's memory, which `user` cannot reach.
+    pub(crate) fn require_local(self, user: &str) -> Result {
+        ensure!(!self.is_remote, "{user} cannot reach the shared memory of another block");
+        Ok(())
     }
 
     /// The swizzle, which acts on byte addresses.
@@ -108,14 +130,15 @@ impl Storage {
         let bytes = count * self.dtype().bytes() as i64;
         let pointer = match self {
             Self::Global(global) => {
-                Pointer { shared: false, address: global.address + offset * global.dtype.bytes() as i64 }
+                Pointer { space: "global", address: global.address + offset * global.dtype.bytes() as i64 }
             }
             Self::Shared(shared @ Shared { swizzle, .. }) => {
                 let keeps_together = swizzle.run_length().is_none_or(|run| run >= bytes);
                 ensure!(keeps_together, "{swizzle} breaks up vectors of {bytes} bytes");
                 // Whole periods pass through a swizzle, so stages and rows stay plain offsets.
                 let [periods, rest] = shared.unswizzled_address(offset).split_multiple(swizzle.period());
-                Pointer { shared: true, address: periods + swizzle.apply(rest) }
+                let space = if shared.is_remote { "shared::cluster" } else { "shared" };
+                Pointer { space, address: periods + swizzle.apply(rest) }
             }
             Self::Registers(_) => return Err(crate::error::invalid!("registers have no address")),
         };
@@ -131,18 +154,18 @@ impl Storage {
 /// A byte address in global or shared memory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pointer {
-    shared: bool,
+    space: &'static str,
     address: Int,
 }
 
 impl Pointer {
     pub(crate) fn space(self) -> &'static str {
-        if self.shared { "shared" } else { "global" }
+        self.space
     }
 }
 
 impl From<Pointer> for Arg {
     fn from(pointer: Pointer) -> Self {
-        pointer.address.address(if pointer.shared { Class::B32 } else { Class::B64 })
+        pointer.address.address(if pointer.space == "global" { Class::B64 } else { Class::B32 })
     }
 }

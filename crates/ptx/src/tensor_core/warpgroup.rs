@@ -44,7 +44,10 @@ pub fn wgmma<A: WgmmaA>(
     let [a_type, b_type, c_type] = dtypes.map(ptx_type);
     let opcode = format!("wgmma.mma_async.sync.aligned.m{m}n{n}k{k}.{c_type}.{a_type}.{b_type}");
 
-    let describe = |values: &Tensor<Shared>| Descriptor::of(values, &values.layout().mode(0)?.to_const()?);
+    let describe = |values: &Tensor<Shared>| {
+        values.engine().require_local("wgmma")?;
+        Descriptor::of(values, &values.layout().mode(0)?.to_const()?)
+    };
     for_each_atom(tiled, a, b, c, |a, b, c, step| {
         let (a, a_major) = match (*a.engine()).into() {
             Storage::Shared(shared) => {

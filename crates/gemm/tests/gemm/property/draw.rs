@@ -71,7 +71,7 @@ impl Draw {
         case.tf32 = input == F32 && self.rng.bool();
         case.fast_accumulation = is_fp8(input) && self.one_in(3);
         case.data = self.pick(&[Data::SmallIntegers, Data::Normal]);
-        if self.one_in(3) { self.force_kernel(case, input) } else { case }
+        if self.rng.bool() { self.force_kernel(case, input) } else { case }
     }
 
     /// One of the types that the target has.
@@ -188,10 +188,21 @@ impl Draw {
         let has_wgmma = self.arch == Arch::Sm90a && (case.tf32 || !matches!(input, F32 | F64));
         // Promoted FP8 sums fix the tile's K.
         let depth = if is_fp8(input) { 128 } else { self.pick(&[64, 128, 128]) } / input.bytes();
-        let (mainloop, [m, n], warps, cluster) = if has_wgmma && !self.one_in(4) {
-            let (rows, warps) = self.pick(&[(64, "4x1"), (128, "8x1"), (128, "4x1"), (256, "8x1")]);
+        let may_split = case.group_sizes.is_none();
+        let (mainloop, [m, n], warps, schedule) = if has_wgmma && !self.one_in(5) {
+            let blocks =
+                [(64, "4x1"), (128, "8x1"), (128, "4x1"), (256, "8x1"), (192, "12x1"), (64, "8x1 pingpong")];
+            let (rows, warps) = self.pick(&blocks);
             let columns = self.pick(&[16, 32, 48, 64, 96]);
-            ("wgmma", [rows, columns], warps, self.pick(&["1x1", "1x1", "2x1", "1x2", "2x2"]))
+            // The sums of a cluster along K must fit in two stages.
+            let has_room = rows * (columns + 8) * 4 <= 2 * (rows + columns) * depth * input.bytes();
+            let cluster = if may_split && has_room && !warps.ends_with("pingpong") && self.rng.bool() {
+                self.pick(&["1x1x2", "1x1x2", "1x1x4", "1x1x8"])
+            } else {
+                self.pick(&["1x1", "1x1", "2x1", "1x2", "2x2"])
+            };
+            let pacing = self.pick(&["", "prefetch=2", "prefetch=9 eager"]);
+            ("wgmma", [rows, columns], warps, format!("cluster={cluster} {pacing}"))
         } else {
             let tiles = [
                 ([16, 16], "1x1"),
@@ -201,11 +212,12 @@ impl Draw {
                 ([128, 64], "4x2"),
             ];
             let (tile, warps) = self.pick(&tiles);
-            ("mma", tile, warps, "1x1")
+            ("mma", tile, warps, String::new())
         };
         let (stages, swizzle, band) = (self.rng.u8(2..=4), self.pick(&[16, 32, 64, 128]), self.rng.u8(1..=4));
-        let splits = if case.group_sizes.is_none() { self.pick(&[1, 1, 1, 2, 3, 9]) } else { 1 };
-        let tile = format!("tile={m}x{n}x{depth} warps={warps} cluster={cluster} splits={splits}");
+        let splits = if may_split { self.pick(&[1, 1, 1, 2, 3, 9]) } else { 1 };
+        let swap = if may_split && !case.fusion.pairs(Role::D) && self.one_in(3) { "swap" } else { "" };
+        let tile = format!("tile={m}x{n}x{depth} warps={warps} {schedule} splits={splits} {swap}");
         case.kernel(&format!("{mainloop} {tile} stages={stages} swizzle={swizzle} band={band}"))
     }
 }

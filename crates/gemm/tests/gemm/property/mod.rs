@@ -18,7 +18,7 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
 fn random_gemms_match_the_reference() {
     test_each(seeds(0..100).map(draw::case), |(arch, case)| {
         // Few SMs make the planner pick large tiles, and give a persistent block several.
-        let sms = [4, 4, 132][case.seed as usize % 3];
+        let sms = [8, 8, 132][case.seed as usize % 3];
         case.check(&strict_with(*arch, |options| options.sm_count(sms).seed(case.seed))).map(drop)
     });
 }

@@ -26,6 +26,7 @@ pub(crate) struct Case {
     pub(crate) in_place: bool,
     pub(crate) tf32: bool,
     pub(crate) fast_accumulation: bool,
+    pub(crate) batch_invariant: bool,
     pub(crate) group_sizes: Option<Vec<i32>>,
     pub(crate) fusion: Fusion,
     pub(crate) data: Data,
@@ -43,6 +44,7 @@ impl Case {
             in_place: false,
             tf32: false,
             fast_accumulation: false,
+            batch_invariant: false,
             group_sizes: None,
             fusion: Fusion::None,
             data: Data::SmallIntegers,
@@ -127,7 +129,11 @@ impl Case {
         let plain = Problem::new(layout(Role::D), layout(Role::A), layout(Role::B));
         let problem = self.operands.keys().fold(plain, |problem, &role| problem.with(role, layout(role)));
         let problem = if self.in_place { problem.with(Role::C, layout(Role::D)) } else { problem };
-        problem.epilogue(&self.fusion.epilogue()).tf32(self.tf32).fast_accumulation(self.fast_accumulation)
+        problem
+            .epilogue(&self.fusion.epilogue())
+            .tf32(self.tf32)
+            .fast_accumulation(self.fast_accumulation)
+            .batch_invariant(self.batch_invariant)
     }
 
     pub(crate) fn plan(&self, device: &Device) -> cute_gemm::Result<Plan> {

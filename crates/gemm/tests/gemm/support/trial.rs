@@ -54,6 +54,7 @@ impl Trial {
             .alpha(case.alpha)
             .tf32(case.tf32)
             .fast_accumulation(case.fast_accumulation)
+            .batch_invariant(case.batch_invariant)
             .epilogue(&self.epilogue);
         if let Some(c) = c {
             call = call.plus(case.beta, read(Role::C, c)?);

@@ -1,0 +1,70 @@
+//! A task as a user of cuBLAS would compute it.
+
+use cute_runtime::Buffer;
+
+use super::{Cublas, Matmul, gate::Gate};
+use crate::{Fusion, Inputs, Result, Shape, rotation::DeviceOperands};
+
+/// The calls that stand against one of ours.
+pub(crate) struct Baseline<'a> {
+    cublas: &'a Cublas,
+    /// One call, or one for each group, with how many bytes into A, B and D it starts.
+    calls: Vec<(Matmul<'a>, [u64; 3])>,
+    gate: Option<Gate>,
+    /// The calls hold its address.
+    _bias: Buffer<u8>,
+}
+
+impl<'a> Baseline<'a> {
+    pub(crate) fn new(cublas: &'a Cublas, inputs: &Inputs) -> Result<Self> {
+        let (task, device) = (inputs.task(), cublas.stream.device());
+        let (shape, bias) = (task.shape(), device.upload(&inputs.bias)?);
+        let mut calls = Vec::new();
+        if let Some(groups) = shape.groups() {
+            let (input, output) = (shape.dtype.bytes(), shape.out_dtype.bytes());
+            for (group, rows) in groups.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
+                let starts = [
+                    rows.start * shape.k * input,
+                    group * shape.n * shape.k * input,
+                    rows.start * shape.n * output,
+                ];
+                let starts = starts.map(|start| start as u64);
+                calls.push((
+                    cublas.prepare_at(&Shape { m: rows.len(), batch: 1, ..shape.clone() }, starts, None)?,
+                    starts,
+                ));
+            }
+        } else {
+            let bias_before_gelu =
+                (shape.fusion == Some(Fusion::BiasGelu)).then(|| bias.as_slice().address());
+            calls.push((cublas.prepare_at(shape, [0; 3], bias_before_gelu)?, [0; 3]));
+        }
+        let is_gated = shape.fusion == Some(Fusion::Swiglu);
+        let gate = is_gated.then(|| Gate::new(device, shape.out_dtype, task.d.elements())).transpose()?;
+        Ok(Self { cublas, calls, gate, _bias: bias })
+    }
+
+    /// How many of the heuristic's algorithms every call has.
+    pub(crate) fn algorithm_count(&self) -> usize {
+        self.calls.iter().map(|(matmul, _)| matmul.algorithms.len()).min().unwrap_or(0)
+    }
+
+    /// Queues the task on the library's stream.
+    ///
+    /// # Safety
+    ///
+    /// The operands must be the task's, aligned to 256 bytes. They and the baseline must outlive the work, and
+    /// each replay of a graph that captures it.
+    pub(crate) unsafe fn run(&self, algorithm: usize, operands: &DeviceOperands<'_>) -> Result<()> {
+        let product =
+            self.gate.as_ref().map_or(operands.d.address(), |gate| gate.product.as_slice().address());
+        for (matmul, [a, b, d]) in &self.calls {
+            // SAFETY: the caller vouches for the operands, and each call was prepared for its part of them.
+            unsafe {
+                matmul.run(algorithm, [operands.a.address() + a, operands.b.address() + b, product + d])
+            }?;
+        }
+        // SAFETY: the gate was made for the task's D.
+        self.gate.iter().try_for_each(|gate| unsafe { gate.run(&self.cublas.stream, &operands.d) })
+    }
+}

@@ -1,0 +1,49 @@
+//! The arguments that list shapes, shared by `bench` and `tune`.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use clap::Args;
+use cute_bench::{Shape, ShapeFile};
+
+use crate::failure::Failure;
+
+#[derive(Debug, Args)]
+pub(crate) struct ShapeArgs {
+    /// A CSV file with the columns m, n and k, and optionally class, batch, dtype, out_dtype, a_layout, b_layout
+    /// and fusion [default: the built-in suite]
+    #[arg(long, value_name = "FILE.csv")]
+    shapes: Option<PathBuf>,
+    /// Keep the rows that match any of these, such as `small`, `e4m3`, `decode/m=16` or `4096x4096x4096/row-col`
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    only: Vec<String>,
+}
+
+impl ShapeArgs {
+    pub(crate) fn read(&self) -> Result<Vec<Shape>, Failure> {
+        let mut shapes = match &self.shapes {
+            None => Shape::suite(),
+            Some(path) => {
+                let bytes = fs::read(path).map_err(Failure::in_file(path))?;
+                let file = ShapeFile::parse(&bytes).map_err(Failure::in_file(path))?;
+                for column in &file.ignored_columns {
+                    writeln!(io::stderr(), "warning: {}: the column `{column}` is ignored", path.display())?;
+                }
+                file.shapes
+            }
+        };
+        if let Some(pattern) =
+            self.only.iter().find(|pattern| !shapes.iter().any(|shape| shape.matches(pattern)))
+        {
+            return Err(Failure::Input(format!(
+                "no row matches `{pattern}`; rows have names such as {}",
+                shapes[0]
+            )));
+        }
+        shapes.retain(|shape| self.only.is_empty() || self.only.iter().any(|pattern| shape.matches(pattern)));
+        Ok(shapes)
+    }
+}

@@ -1,0 +1,111 @@
+//! Split-K within a cluster. Each block leaves its sums in its own shared memory, and then adds and finishes a
+//! band of the tile's rows from all of them. That takes no workspace and no second launch, and the order is fixed.
+
+use cute_ptx::prelude::*;
+use cute_rs::value::{ThreadMma, Tiler};
+
+use super::accumulator::add;
+use super::atoms;
+use super::finish::Finisher;
+use super::params::Params;
+use super::reduce::RUN;
+use super::scheduler::Work;
+use super::spec::GemmSpec;
+
+/// The named barrier of the multiplying threads.
+const BARRIER: i64 = 1;
+
+pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
+    let [m, n, k] = spec.config.cluster;
+    let (needed, found) = (bytes(spec), spec.stage_bytes() * i64::from(spec.config.stages));
+    if [m, n] != [1, 1] || spec.config.ping_pong {
+        Err("a cluster along K cannot also lie along M or N, or play ping-pong".to_owned())
+    } else if !k.is_power_of_two() {
+        Err("a cluster has 2, 4 or 8 blocks along K".to_owned())
+    } else if needed > found {
+        Err(format!("the sums of a slice take {needed} bytes, and its stages have only {found}"))
+    } else {
+        Ok(())
+    }
+}
+
+/// An odd number of 32-byte steps keeps the rows that a warp writes in different banks.
+fn pitch(spec: &GemmSpec) -> i64 {
+    spec.tile()[1] | 8
+}
+
+/// The shared memory that a block's sums take.
+fn bytes(spec: &GemmSpec) -> i64 {
+    spec.tile()[0] * pitch(spec) * spec.math.types[2].bytes() as i64
+}
+
+/// A block's sums in shared memory.
+pub(super) struct ClusterSum(Tensor<Shared>);
+
+impl ClusterSum {
+    /// Lies over the stages, which start at `stages` and are free by then.
+    pub(super) fn over(stages: SharedMark, builder: &mut Builder, spec: &GemmSpec) -> Result<Self> {
+        let [m, n, _] = spec.tile();
+        let layout = Layout::new([m, n], [pitch(spec), 1])?;
+        builder.reuse_shared(stages);
+        Ok(Self(builder.shared(SharedLayout {
+            dtype: spec.math.types[2],
+            swizzle: Swizzle::NONE,
+            layout,
+        })?))
+    }
+
+    /// Publishes the `sums` that `thread` holds of the rows of `warpgroup`.
+    pub(super) fn publish(
+        &self,
+        spec: &GemmSpec,
+        thread: &ThreadMma<Int>,
+        warpgroup: Int,
+        sums: &Tensor<Registers>,
+    ) -> Result {
+        comment("Sum over the cluster");
+        let rows = self.0.local_tile(Tiler::extents(sums.layout().extents()), (warpgroup, 0))?;
+        // Another warp's last MMA may still be reading the stages.
+        sync_threads(BARRIER, spec.mma_threads());
+        copy_vectorized(&thread.partition(Operand::C, sums)?, &thread.partition(Operand::C, &rows)?, None)?;
+        sync_cluster();
+        Ok(())
+    }
+
+    /// Adds and finishes this block's band of `work`.
+    pub(super) fn finish(&self, spec: &GemmSpec, params: &Params, work: Work) -> Result {
+        let blocks = i64::from(spec.config.cluster[2]);
+        let work = work.part(blocks, cluster_rank());
+        let [rows, columns] = work.shape();
+        let chunk_rows = num_integer::gcd(rows, spec.mma_threads() / 2);
+        let chunk = [chunk_rows, RUN * num_integer::gcd(columns / RUN, spec.mma_threads() / chunk_rows)];
+        // A narrow band has no work for some threads. They add another's elements again, and store nothing.
+        let threads = chunk[0] * chunk[1] / RUN;
+        let owner = atoms::row_runs(chunk, RUN)?.thread(thread_idx(0) % threads);
+
+        let layout = owner.tiled().register_layout(Operand::C, work.shape())?;
+        let load = |rank: i64| {
+            let band = self
+                .0
+                .with_engine(self.0.engine().in_block(rank))
+                .local_tile(work.shape(), (cluster_rank(), 0))?;
+            let slice = Registers::tensor(spec.math.types[2], layout.clone())?;
+            copy_vectorized(
+                &owner.partition(Operand::C, &band)?,
+                &owner.partition(Operand::C, &slice)?,
+                None,
+            )?;
+            Ok(slice)
+        };
+        let slices: Vec<_> = (0..blocks).map(load).collect::<Result<_>>()?;
+        let total = owner.partition(Operand::C, &slices[0])?;
+        slices[1..].iter().try_for_each(|slice| add(&total, &owner.partition(Operand::C, slice)?))?;
+
+        // No block may end while another still reads its memory.
+        arrive_in_cluster();
+        let finisher = Finisher { spec, params, owner, chunk, staged: None };
+        when(thread_idx(0).lt(threads), || finisher.finish(work, &slices[0]))?;
+        wait_for_cluster();
+        Ok(())
+    }
+}

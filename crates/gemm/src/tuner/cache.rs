@@ -1,0 +1,122 @@
+//! Tuned kernels on disk, one small text file for each problem.
+
+use std::hash::{Hash, Hasher};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use fnv::FnvHasher;
+
+use crate::{Device, KernelConfig, Options, Problem};
+
+/// The first line of an entry, with the version of the format.
+const HEADER: &str = "cute-gemm tuning 1";
+/// The last line, without which a kernel's text may have been cut short and yet parse.
+const FOOTER: &str = "end";
+/// No entry is nearly this long.
+const MOST_BYTES: u64 = 1 << 16;
+
+/// A folder of tuned kernels, which any number of processes may share.
+///
+/// An entry serves one problem on one model of GPU, with one CUDA version of the driver and one version of
+/// this library. It appears whole or not at all, and one that is damaged is a miss. The folder may be deleted
+/// at any time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cache {
+    folder: PathBuf,
+}
+
+impl Cache {
+    /// The cache in `folder`, which is created if need be.
+    pub fn in_folder(folder: impl AsRef<Path>) -> io::Result<Self> {
+        let cache = Self { folder: folder.as_ref().to_owned() };
+        fs::create_dir_all(&cache.folder).map_err(|error| cache.explain(&error))?;
+        Ok(cache)
+    }
+
+    /// The cache in `$CUTE_TUNING_CACHE`, or else in `cute-rs/tuning` under the user's folder for caches:
+    /// `$XDG_CACHE_HOME`, `%LOCALAPPDATA%` or `~/.cache`.
+    pub fn for_user() -> io::Result<Self> {
+        let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let caches =
+            path("XDG_CACHE_HOME").or(path("LOCALAPPDATA")).or(path("HOME").map(|home| home.join(".cache")));
+        let folder = path("CUTE_TUNING_CACHE").or(caches.map(|caches| caches.join("cute-rs").join("tuning")));
+        let homeless = "there is no home folder for the tuning cache; name a folder in CUTE_TUNING_CACHE";
+        Self::in_folder(folder.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, homeless))?)
+    }
+
+    /// Where the entries are.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(super) fn entry(&self, device: &Device, problem: &Problem, options: Options) -> Entry<'_> {
+        let key = key(device, problem, options);
+        Entry { cache: self, path: self.folder.join(format!("{:016x}.txt", digest(key.as_bytes()))), key }
+    }
+
+    fn explain(&self, error: &io::Error) -> io::Error {
+        io::Error::new(
+            error.kind(),
+            format!("cannot write the tuning cache {}: {error}", self.folder.display()),
+        )
+    }
+}
+
+/// All that the answer depends on, a line for each part.
+fn key(device: &Device, problem: &Problem, options: Options) -> String {
+    let (facts, Problem { operands, epilogue, tf32, fast_accumulation, batch_invariant }) =
+        (device.facts(), problem);
+    let driver = facts.driver_version.map_or("none".to_owned(), |version| format!("CUDA {version}"));
+    let mut lines = vec![
+        HEADER.to_owned(),
+        format!("library: {}", env!("CARGO_PKG_VERSION")),
+        format!("gpu: {}, {}, {} SMs", facts.name, facts.arch, facts.sm_count),
+        format!("driver: {driver}"),
+    ];
+    lines.extend(operands.iter().map(|(role, layout)| format!("{role}: {}", layout.normalized())));
+    lines.push(format!("epilogue: {:016x}", digest(epilogue)));
+    lines.push(format!(
+        "tf32: {tf32}; fast accumulation: {fast_accumulation}; batch-invariant: {batch_invariant}"
+    ));
+    lines.push(format!("target: {}", options.arch.unwrap_or(facts.arch)));
+    lines.join("\n")
+}
+
+/// Unlike the standard library's hash, this one is the same in every release of Rust.
+fn digest(value: &(impl Hash + ?Sized)) -> u64 {
+    let mut hasher = FnvHasher::default();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// The place of one problem's answer.
+pub(super) struct Entry<'a> {
+    cache: &'a Cache,
+    path: PathBuf,
+    key: String,
+}
+
+impl Entry<'_> {
+    pub(super) fn read(&self) -> Option<KernelConfig> {
+        let mut text = String::new();
+        fs::File::open(&self.path).ok()?.take(MOST_BYTES).read_to_string(&mut text).ok()?;
+        // A cache that was checked into a repository, or edited, may have come back with other line ends.
+        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).map(str::trim);
+        let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
+        let [key @ .., kernel, FOOTER] = &lines[..] else { return None };
+        kernel.strip_prefix("kernel:").filter(|_| key.iter().copied().eq(self.key.lines()))?.parse().ok()
+    }
+
+    pub(super) fn write(&self, kernel: KernelConfig) -> io::Result<()> {
+        let write = || {
+            fs::create_dir_all(&self.cache.folder)?;
+            // Opened here for the usual permissions, so that other users can share the folder.
+            let mut file =
+                tempfile::Builder::new().make_in(&self.cache.folder, |path| fs::File::create_new(path))?;
+            file.write_all(format!("{}\nkernel: {kernel}\n{FOOTER}\n", self.key).as_bytes())?;
+            file.persist(&self.path).map(drop).map_err(|failure| failure.error)
+        };
+        write().map_err(|error| self.cache.explain(&error))
+    }
+}
