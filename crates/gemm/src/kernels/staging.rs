@@ -14,6 +14,8 @@ use crate::{Mainloop, Role};
 
 /// A warpgroup writes one buffer while the other is being read.
 const BUFFERS: i64 = 2;
+/// The rows or columns that a thread copies to D in one round of a loop. Each takes registers for its address.
+const UNROLLED: i64 = 8;
 /// The rows of a `wgmma`.
 pub(super) const ROWS: i64 = 64;
 
@@ -180,8 +182,17 @@ impl StagedStore {
             }
             Exit::Threads(copier) => {
                 barrier();
+                let Staging { major, columns, .. } = self.buffers.staging;
+                let (mut band, across) = ([ROWS, columns], 1 - major.mode());
+                let bands = band[across] / num_integer::gcd(band[across], UNROLLED * copier.tile_shape()[across]);
+                band[across] /= bands;
                 let copier = copier.thread(owner.index());
-                written.iter().try_for_each(|(slot, to)| copy_within(&copier, slot, &to.data, &to.coords))
+                for_range(bands, |index| {
+                    written.iter().try_for_each(|(slot, Destination { data, coords })| {
+                        let (from, to) = (slot.local_tile(band, index)?, data.local_tile(band, index)?);
+                        copy_within(&copier, &from, &to, &coords.local_tile(band, index)?)
+                    })
+                })
             }
         }
     }

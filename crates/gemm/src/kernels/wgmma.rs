@@ -25,8 +25,9 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
         Err("ping-pong takes two warpgroups".to_owned())
     } else if spec.tile()[0] % (spec.tile_threads() / WARPGROUP * ROWS) != 0 {
         Err(format!("the tile's M must be a multiple of {ROWS} for each warpgroup"))
-    } else if spec.config.warps[0] == 12 && spec.accumulator_registers() > 128 {
-        Err("with three warpgroups, a thread can hold at most 128 registers of sums".to_owned())
+    } else if spec.config.warps[0] == 12 && (spec.accumulator_registers() > 128 || spec.tile()[1] > 192) {
+        // An instruction must fit the 128 registers that a thread of so large a block starts with.
+        Err("with three warpgroups, N is at most 192 and a thread holds at most 128 registers of sums".to_owned())
     } else if spec.config.stages < 2 {
         Err("it needs at least 2 stages".to_owned())
     } else if spec.config.cluster.into_iter().map(i64::from).product::<i64>() > MAX_CLUSTER_BLOCKS {
@@ -43,6 +44,7 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
 /// Registers change hands by whole warpgroups, and the block then takes the whole register file.
 fn traded_registers(spec: &GemmSpec) -> Option<[i64; 2]> {
     match spec.mma_threads() / WARPGROUP {
+        2 if spec.accumulator_registers() > 192 && !spec.grouped => Some([24, 240]),
         2 if spec.accumulator_registers() > 64 => Some([40, 232]),
         3 => Some([32, 160]),
         _ => None,
@@ -172,7 +174,8 @@ impl Block<'_> {
 
         if !promotes {
             wgmma_wait(0);
-            if_else(work.k_tiles.gt(0), || ring.release(), || accumulator.sums.fill(0))?;
+            when(work.k_tiles.gt(0) & Pred::from(spec.is_persistent()), || ring.release())?;
+            when(work.k_tiles.equals(0), || accumulator.sums.fill(0))?;
         }
         Ok(accumulator)
     }

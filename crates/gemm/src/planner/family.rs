@@ -42,7 +42,7 @@ impl Planner<'_> {
         if m + n <= 128 {
             depths.extend([2 * depth]);
         }
-        if self.shape.k <= usize::from(depth / 2) {
+        if self.shape.k <= usize::from(depth / 2) && !self.shape.math.promotes {
             depths = vec![depth / 2];
         }
         for &cluster in [[1; 3]].iter().chain(multicast).chain(along_k) {

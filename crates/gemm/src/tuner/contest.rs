@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::Result;
 
-const HEAT_LAP: Duration = Duration::from_micros(400);
+const HEAT_LAP: Duration = Duration::from_micros(250);
 const HEAT_ROUNDS: usize = 2;
 const FINAL_LAP: Duration = Duration::from_millis(2);
 const FINAL_ROUNDS: usize = 7;

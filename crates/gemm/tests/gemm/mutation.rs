@@ -69,7 +69,9 @@ fn is_reported(device: &Device, case: &Case, index: usize, deleted: &mut String)
         (mutant, *deleted) = without(ptx, index);
         mutant
     })?;
-    match Trial::new(device, case)?.run(&mutant) {
+    // With an alpha of 0 nothing is loaded, so no barrier orders the stores after those of the call before.
+    let mut without_loads = Trial::new(device, &Case { alpha: 0.0, ..case.clone() })?;
+    match Trial::new(device, case)?.run(&mutant).and_then(|()| without_loads.run_times(&mutant, 2)) {
         Ok(()) => Ok(false),
         Err(Error::Runtime(error)) if error.is_kernel_fault() => Ok(true),
         Err(error) => Err(error.into()),
@@ -112,13 +114,13 @@ fn wgmma() -> Outcome {
 #[test]
 fn wgmma_in_clusters() -> Outcome {
     let case =
-        after_a_repack(BF16, [6 * 128, 32]).kernel("wgmma tile=128x32x64 stages=3 warps=8x1 cluster=2x1");
+        after_a_repack(BF16, [24 * 128, 32]).kernel("wgmma tile=128x32x64 stages=3 warps=8x1 cluster=2x1");
     assert_deletions_are_reported(Arch::Sm90a, 2, &case, &[])
 }
 
 #[test]
 fn wgmma_with_promoted_fp8() -> Outcome {
-    let case = with_block_scales(after_a_repack(E4M3, [3 * 128, 32]));
+    let case = with_block_scales(after_a_repack(E4M3, [12 * 128, 32]));
     assert_deletions_are_reported(
         Arch::Sm90a,
         1,

@@ -82,9 +82,16 @@ impl Trial {
 
     /// Runs the call to its end, with a workspace of the least size at an odd address.
     pub(crate) fn run(&mut self, plan: &Plan) -> Result {
+        self.run_times(plan, 1)
+    }
+
+    /// As [`run`](Self::run), several times in a row.
+    pub(crate) fn run_times(&mut self, plan: &Plan, times: usize) -> Result {
         let stream = self.stream.clone();
         let mut workspace = stream.device().alloc_named::<u8>(Role::Workspace, plan.workspace_bytes() + 1)?;
-        plan.run(&stream, self.call()?, Some(workspace.slice_mut(1..)?))?;
+        for _ in 0..times {
+            plan.run(&stream, self.call()?, Some(workspace.slice_mut(1..)?))?;
+        }
         Ok(stream.synchronize()?)
     }
 
