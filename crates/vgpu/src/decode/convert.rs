@@ -70,6 +70,14 @@ pub(super) fn convert(s: &mut Statement<'_, '_>) -> Result<Op> {
             let element = move |bits: u64| convert_element(input, output, to_integral, stays_finite, bits);
             let (from_bits, to_bits) = (input.format.bits(), output.format.bits());
             match (output.count, input.count) {
+                // This one is integer arithmetic, which cuts a NaN short and takes it for an overflow.
+                (1, 1) if to == Type::Tf32 && rounding == Rounding::NearestAway => {
+                    scalar(d, [a], move |[a]| {
+                        let is_nan = input.operand(a).is_nan();
+                        (if is_nan { (a >> TF32_SHIFT) - u64::from(stays_finite) } else { element(a) })
+                            << TF32_SHIFT
+                    })
+                }
                 (1, 1) if to == Type::Tf32 => scalar(d, [a], move |[a]| element(a) << TF32_SHIFT),
                 (1, 1) if (to, from) == (Type::F32, Type::Bf16) && !(flushes || saturates) => {
                     values(d, [a], |[a]| a << 16)
@@ -94,6 +102,11 @@ fn convert_element(
     bits: u64,
 ) -> u64 {
     let value = input.operand(bits);
+    if value.is_nan() && (input.format == Format::F64 || output.format == Format::F64) {
+        // Flushing is a pass through the f32 unit, which knows only one NaN.
+        let nan = if input.flushes { input.format.nan() } else { bits };
+        return output.result(output.format.nan_from(input.format, nan));
+    }
     let value = to_integral.map_or(value, |rounding| arithmetic::integral(value, rounding));
     let bits = output.format.encode(value, output.rounding);
     output.result(if stays_finite && !value.is_nan() { output.format.clamp_finite(bits) } else { bits })

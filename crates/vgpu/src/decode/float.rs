@@ -51,11 +51,12 @@ impl Mode {
         sources: [Reg; N],
         f: impl Fn(Format, Rounding, [f64; N]) -> u64 + Send + Sync + 'static,
     ) -> Op {
+        let format = if self.flushes { self.format.without_subnormals() } else { self.format };
         scalar(d, sources, move |packed| {
             (0..self.count).map(|index| index * self.format.bits()).fold(0, |result, shift| {
                 result
                     | self.result(f(
-                        self.format,
+                        format,
                         self.rounding,
                         array::from_fn(|index| self.operand(packed[index] >> shift)),
                     )) << shift
@@ -108,6 +109,14 @@ pub(super) fn arithmetic(s: &mut Statement<'_, '_>) -> Result<Op> {
         "mul" if is_native => native(d, s.sources(ty)?, |[a, b]| a * b),
         "fma" | "mad" if is_native => native(d, s.sources(ty)?, |[a, b, c]| a.mul_add(b, c)),
         "div" if is_approximate => mode.through_f64(d, s.sources(ty)?, approximate_quotient),
+        // These look only at the upper word of their operand.
+        "rcp" | "rsqrt" if is_approximate && ty == Type::F64 && mode.flushes => {
+            let is_root = s.opcode() == "rsqrt";
+            scalar(d, s.sources(ty)?, move |[a]| {
+                let a = mode.operand(a >> 32 << 32);
+                mode.result(format.encode(if is_root { a.sqrt() } else { a }.recip(), rounding))
+            })
+        }
         "div" if is_native => native(d, s.sources(ty)?, |[a, b]| a / b),
         "add" => mode.apply(d, s.sources(ty)?, exact::add),
         "sub" => mode.apply(d, s.sources(ty)?, exact::subtract),

@@ -19,7 +19,11 @@ pub(super) fn add(s: &mut Statement<'_, '_>) -> Result<Op> {
     let sign = if subtracts { -1 } else { 1 };
     if carry_in || carry_out {
         let unsigned = Type::U(ty.bits());
-        let sum = move |[a, b]: [u64; 2], carry| unsigned.value(a) + sign * (unsigned.value(b) + carry);
+        // Hardware subtracts by adding the complement, so the flag means "no borrow". The manual says otherwise,
+        // which shows only where `addc` follows `sub.cc`, as in nvcc's 128-bit division.
+        let (complement, one) = if subtracts { (u64::MAX, i128::from(!carry_in)) } else { (0, 0) };
+        let sum =
+            move |[a, b]: [u64; 2], carry| unsigned.value(a) + unsigned.value(b ^ complement) + carry + one;
         return Ok(with_carry(d, sources, ty, [carry_in, carry_out], sum));
     }
     Ok(match (s.has("sat"), subtracts, ty.bits()) {
@@ -31,7 +35,7 @@ pub(super) fn add(s: &mut Statement<'_, '_>) -> Result<Op> {
     })
 }
 
-/// An extended-precision step. `f` takes the carry, and returns a result whose overflow is the next carry or borrow.
+/// An extended-precision step. `f` takes the carry, and returns a result whose overflow is the next carry.
 fn with_carry<const N: usize>(
     d: Reg,
     sources: [Reg; N],

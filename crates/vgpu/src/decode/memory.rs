@@ -102,8 +102,8 @@ pub(super) fn atomic(s: &mut Statement<'_, '_>) -> Result<Op> {
     if count > 1 || matches!(element, Type::Bf16 | Type::Bf16x2) {
         s.require_sm(90)?;
     }
-    let flushes = matches!(space, AddressSpace::Global | AddressSpace::Generic);
-    let update = reduction.on(element, flushes).ok_or_else(|| s.unsupported())?;
+    let is_global = matches!(space, AddressSpace::Global | AddressSpace::Generic);
+    let update = reduction.on(element, is_global).ok_or_else(|| s.unsupported())?;
     let results = if s.opcode() == "atom" { s.vector(element, count, true)? } else { Regs::new() };
     let (address, operands) = (s.address(space)?, s.vector(element, count, false)?);
     let second_operand =

@@ -3,6 +3,7 @@
 use super::{Format, Rounding, format::Exact};
 
 /// Encodes the result of an operation whose operands or result are zero, infinite or NaN, where the host is exact.
+/// The first NaN of `operands` passes on, so they come in the hardware's order of preference.
 fn special(format: Format, result: f64, operands: &[f64]) -> u64 {
     match operands.iter().find(|operand| operand.is_nan()) {
         Some(&nan) => format.encode(nan, Rounding::Zero),
@@ -55,7 +56,7 @@ fn sum(a: Exact, b: Exact, rounding: Rounding) -> Exact {
 
 pub(crate) fn fused_multiply_add(format: Format, rounding: Rounding, [a, b, c]: [f64; 3]) -> u64 {
     if !(a.is_finite() && b.is_finite() && c.is_finite()) {
-        return special(format, class_of(a) * class_of(b) + c, &[a, b, c]);
+        return special(format, class_of(a) * class_of(b) + c, &[b, c, a]);
     }
     format.round(sum(product(a, b), Exact::of(c), rounding), rounding)
 }
@@ -72,7 +73,7 @@ pub(crate) fn multiply(format: Format, rounding: Rounding, [a, b]: [f64; 2]) -> 
     if a.is_finite() && b.is_finite() {
         format.round(product(a, b), rounding)
     } else {
-        special(format, a * b, &[a, b])
+        special(format, a * b, &[b, a])
     }
 }
 
@@ -109,12 +110,12 @@ pub(crate) fn square_root(format: Format, rounding: Rounding, [a]: [f64; 1]) -> 
 
 /// The lesser number, with -0 below +0. A NaN loses to a number.
 pub(crate) fn minimum([a, b]: [f64; 2]) -> f64 {
-    if b.is_nan() || a < b || (a == b && a.is_sign_negative()) { a } else { b }
+    if b.is_nan() && !a.is_nan() || a < b || (a == b && a.is_sign_negative()) { a } else { b }
 }
 
 /// The greater number, with +0 above -0. A NaN loses to a number.
 pub(crate) fn maximum([a, b]: [f64; 2]) -> f64 {
-    if b.is_nan() || a > b || (a == b && a.is_sign_positive()) { a } else { b }
+    if b.is_nan() && !a.is_nan() || a > b || (a == b && a.is_sign_positive()) { a } else { b }
 }
 
 pub(crate) fn from_integer(format: Format, rounding: Rounding, value: i128) -> u64 {

@@ -45,6 +45,7 @@ pub(crate) struct Format {
     fraction_bits: u32,
     /// Without infinities, the top exponent holds ordinary numbers and only all ones is NaN.
     has_infinity: bool,
+    has_subnormals: bool,
 }
 
 impl Format {
@@ -55,10 +56,16 @@ impl Format {
     pub(crate) const F16: Self = Self::ieee(5, 10);
     pub(crate) const BF16: Self = Self::ieee(8, 7);
     pub(crate) const E5M2: Self = Self::ieee(5, 2);
-    pub(crate) const E4M3: Self = Self { exponent_bits: 4, fraction_bits: 3, has_infinity: false };
+    pub(crate) const E4M3: Self = Self { has_infinity: false, ..Self::ieee(4, 3) };
 
     const fn ieee(exponent_bits: u32, fraction_bits: u32) -> Self {
-        Self { exponent_bits, fraction_bits, has_infinity: true }
+        Self { exponent_bits, fraction_bits, has_infinity: true, has_subnormals: true }
+    }
+
+    /// What `.ftz` rounds into: a result that is still tiny at full precision becomes zero, even if rounding to
+    /// a subnormal's fewer bits would have lifted it to the least normal number.
+    pub(crate) const fn without_subnormals(self) -> Self {
+        Self { has_subnormals: false, ..self }
     }
 
     /// The format of a floating type's elements, and how many of them it packs.
@@ -87,6 +94,13 @@ impl Format {
     /// The NaN that the GPU makes.
     pub(crate) const fn nan(self) -> u64 {
         if self.bits() == 64 { 0xfff8 << 48 } else { self.sign_bit() - 1 }
+    }
+
+    /// The quiet NaN with the sign and the leading payload bits of `nan`, which is in the format `from`.
+    pub(crate) const fn nan_from(self, from: Self, nan: u64) -> u64 {
+        let payload = nan << (64 - from.fraction_bits) >> (64 - self.fraction_bits);
+        let sign = if nan & from.sign_bit() == 0 { 0 } else { self.sign_bit() };
+        sign | (self.largest() + 1) | 1 << (self.fraction_bits - 1) | payload
     }
 
     const fn bias(self) -> i32 {
@@ -163,7 +177,7 @@ impl Format {
         if mantissa == 0 {
             return sign;
         }
-        let field = (exponent + mantissa.ilog2() as i32 + self.bias()).max(1);
+        let field = (exponent + mantissa.ilog2() as i32 + self.bias()).max(self.has_subnormals.into());
         let dropped = field - self.bias() - self.fraction_bits as i32 - exponent;
         // What is dropped, as a fraction of the last place kept.
         let (kept, rest) = match dropped {
@@ -181,7 +195,11 @@ impl Format {
             Rounding::Up => !is_negative && rest != 0,
         };
         // The leading one of `kept` adds 1 to the exponent field, and so does a carry out of it.
-        let magnitude = (((field - 1) as u128) << self.fraction_bits) + kept + u128::from(moves_away(rest));
+        let rounded = kept + u128::from(moves_away(rest));
+        if field == 0 {
+            return sign | if rounded >> self.fraction_bits == 2 { 1 << self.fraction_bits } else { 0 };
+        }
+        let magnitude = (((field - 1) as u128) << self.fraction_bits) + rounded;
         let limit = self.largest() + u64::from(moves_away(u128::MAX));
         sign | magnitude.min(limit.into()) as u64
     }
@@ -216,6 +234,21 @@ mod tests {
         assert_eq!(Format::E4M3.decode(0x01), 1.0 / 512.0);
         assert!(Format::E4M3.decode(0xff).is_nan());
         assert_eq!(Format::E4M3.clamp_finite(Format::E4M3.encode(-1e9, Rounding::NearestEven)), 0xfe);
+    }
+
+    #[test]
+    fn a_flushed_result_is_judged_at_full_precision() {
+        let least = f64::from(f32::MIN_POSITIVE);
+        let round =
+            |format: Format, below| format.encode(least * (1.0 - 0.5_f64.powi(below)), Rounding::NearestEven);
+        assert_eq!([24, 26].map(|below| round(Format::F32, below)), [0x80_0000; 2]);
+        assert_eq!([24, 26].map(|below| round(Format::F32.without_subnormals(), below)), [0, 0x80_0000]);
+    }
+
+    #[test]
+    fn a_nan_keeps_its_sign_and_leading_payload() {
+        assert_eq!(Format::F64.nan_from(Format::F16, 0x7c01), 0x7ff8_0400_0000_0000);
+        assert_eq!(Format::F32.nan_from(Format::F64, 0xfff0_0000_0000_0001), 0xffc0_0000);
     }
 
     proptest! {

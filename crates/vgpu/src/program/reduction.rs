@@ -8,10 +8,20 @@ use crate::{
 
 impl Reduction {
     /// The operation on elements of this type; `None` if PTX has no such thing.
-    /// `flushes` replaces f32 subnormals by zeros, as global memory's adder does.
-    pub(crate) fn on(self, ty: Type, flushes: bool) -> Option<Update> {
+    /// Global memory's adder replaces f32 subnormals by zeros, and passes on an f64 NaN without quieting it.
+    pub(crate) fn on(self, ty: Type, is_global: bool) -> Option<Update> {
         if let Some((format, count)) = Format::of(ty) {
-            return self.on_floats(format, count, flushes && ty == Type::F32);
+            if is_global && (self, ty) == (Self::Add, Type::F64) {
+                return Some(Box::new(|old, operand, _| {
+                    let values = [old, operand].map(f64::from_bits);
+                    let nan = values.into_iter().rfind(|value| value.is_nan());
+                    nan.map_or_else(
+                        || arithmetic::add(Format::F64, Rounding::NearestEven, values),
+                        f64::to_bits,
+                    )
+                }));
+            }
+            return self.on_floats(format, count, is_global && ty == Type::F32);
         }
         if !ty.is_integer() {
             return None;
@@ -38,7 +48,7 @@ impl Reduction {
 
     fn on_floats(self, format: Format, count: u32, flushes: bool) -> Option<Update> {
         let combine: fn(Format, Rounding, [f64; 2]) -> u64 = match self {
-            Self::Add => arithmetic::add,
+            Self::Add => |format, rounding, [old, operand]| arithmetic::add(format, rounding, [operand, old]),
             Self::Min => |format, rounding, values| format.encode(arithmetic::minimum(values), rounding),
             Self::Max => |format, rounding, values| format.encode(arithmetic::maximum(values), rounding),
             _ => return None,

@@ -43,6 +43,8 @@ fn integers() {
         ("dp2a.hi.u32.s32 r0, 0x00020003, 0xff050000, 0", 13),
         ("add.cc.u32 r1, -1, 1; addc.u32 r0, 5, 0", 6),
         ("sub.cc.u64 d1, 0, 1; subc.u64 d0, 5, 0", 4),
+        ("sub.cc.u64 d1, 0, 1; addc.u64 d0, 5, 0", 5),
+        ("sub.cc.u64 d1, 1, 1; addc.u64 d0, 5, 0", 6),
         ("mad.lo.cc.u32 r1, -1, 1, 1; madc.hi.u32 r0, -1, 2, 0", 2),
     ]);
 }
