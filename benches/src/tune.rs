@@ -63,7 +63,9 @@ impl Tuned {
 
     /// The microseconds a call of the planner's kernel and of the fastest, if they were timed.
     pub fn planned_and_tuned_us(&self) -> Option<[f64; 2]> {
-        let latest = |kernel: &str| self.trials.iter().rfind(|trial| trial.kernel == kernel)?.final_us;
+        let latest = |kernel: &str| {
+            self.trials.iter().rev().filter(|trial| trial.kernel == kernel).find_map(|trial| trial.final_us)
+        };
         Some([latest(&self.trials.first()?.kernel)?, latest(&self.kernel.kernel()?.to_string())?])
     }
 

@@ -187,10 +187,11 @@ impl Entrance<'_> {
         (self.on_kernel)(Some(&runner.entry.kernel));
         let outcome = timer.capture(&mut |operands| kernel.run(operands), self.method.lap).and_then(|lap| {
             timer.verify(&lap, &self.checker)?;
-            runner.lap = Some(lap);
             if time_host {
-                runner.entry.host_us = Some(1e6 * timer.host_seconds(&mut |operands| kernel.run(operands))?);
+                runner.entry.host_us =
+                    Some(1e6 * timer.host_seconds(&mut |operands| kernel.run(operands), &lap)?);
             }
+            runner.lap = Some(lap);
             Ok(())
         });
         let runner = self.settle(runner, outcome)?;
@@ -227,7 +228,7 @@ impl Entrance<'_> {
         let outcome = capture_algorithm(timer, baseline, algorithm, self.method.lap).and_then(|lap| {
             // SAFETY: the timer's operands are this shape's, and it waits for the work.
             let host_seconds =
-                timer.host_seconds(&mut |operands| unsafe { baseline.run(algorithm, &operands) })?;
+                timer.host_seconds(&mut |operands| unsafe { baseline.run(algorithm, &operands) }, &lap)?;
             runner.entry.host_us = Some(1e6 * host_seconds);
             timer.verify(runner.lap.insert(lap), &self.checker).map(drop)
         });

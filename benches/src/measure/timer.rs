@@ -82,18 +82,17 @@ impl Timer {
         Ok(seconds)
     }
 
-    /// The seconds that the host takes to queue a call outside a graph: the median of a few bursts, each too
-    /// short to fill the driver's queue.
-    pub(crate) fn host_seconds(&mut self, call: &mut Call<'_>) -> Result<f64> {
-        const BURST: usize = 16;
-        let mut bursts = [0.0; 3];
-        for seconds in &mut bursts {
-            let start = Instant::now();
-            (0..BURST).try_for_each(|index| call(self.rotation.operands(index)?))?;
-            *seconds = start.elapsed().as_secs_f64() / BURST as f64;
-            self.stream.synchronize()?;
+    /// The seconds that the host takes to queue a call outside a graph: the median of many in a row, which are
+    /// too few to fill the driver's queue.
+    pub(crate) fn host_seconds(&mut self, call: &mut Call<'_>, lap: &Lap) -> Result<f64> {
+        let mut seconds = vec![0.0; (2 * lap.calls).clamp(15, 127)];
+        for (index, seconds) in seconds.iter_mut().enumerate() {
+            let (operands, start) = (self.rotation.operands(index)?, Instant::now());
+            call(operands)?;
+            *seconds = start.elapsed().as_secs_f64();
         }
-        bursts.sort_by(f64::total_cmp);
-        Ok(bursts[1])
+        self.stream.synchronize()?;
+        seconds.sort_by(f64::total_cmp);
+        Ok(seconds[seconds.len() / 2])
     }
 }

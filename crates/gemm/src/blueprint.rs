@@ -64,7 +64,7 @@ impl Blueprint {
         let Self { arch, config, shape, .. } = Self::up_to_multiplying(facts, problem, options)?;
         let mut candidates = vec![config];
         if options.kernel.is_none() {
-            let ranked = Planner::new(facts, arch, config, &shape, &problem.epilogue)?.rank();
+            let ranked = Planner::new(facts, arch, config.mainloop, &shape, &problem.epilogue)?.rank();
             candidates.extend(ranked.into_iter().filter(|&other| other != config));
         }
         Ok(candidates)
@@ -87,16 +87,17 @@ impl Blueprint {
                 config.refuse(format_args!("there is no wgmma for {} on {arch}", shape.math.types[0]))
             );
         }
-        let config = forced.unwrap_or(KernelConfig::new(best, [32, 64, 128], 2, [2, 2]));
-
-        let mut passes = Passes::default();
-        passes.repack(&mut shape, Role::A, arch, config.mainloop)?;
-        passes.repack(&mut shape, Role::B, arch, config.mainloop)?;
-        let config = if forced.is_some() {
-            let spec = GemmSpec::new(arch, config, &shape.seen_by(&config), &problem.epilogue)?;
-            kernels::check_config(&spec, &shape).map(|()| config)?
-        } else {
-            Planner::new(facts, arch, config, &shape, &problem.epilogue)?.choose().unwrap_or(config)
+        let (mainloop, mut passes) = (forced.map_or(best, |config| config.mainloop), Passes::default());
+        passes.repack(&mut shape, Role::A, arch, mainloop)?;
+        passes.repack(&mut shape, Role::B, arch, mainloop)?;
+        let config = match forced {
+            Some(config) => {
+                let spec = GemmSpec::new(arch, config, &shape.seen_by(&config), &problem.epilogue)?;
+                kernels::check_config(&spec, &shape).map(|()| config)?
+            }
+            None => Planner::new(facts, arch, mainloop, &shape, &problem.epilogue)?.choose().ok_or(
+                cute_runtime::Error::Unsupported("the device has too little shared memory for any kernel"),
+            )?,
         };
         Ok(Self { arch, config, shape, passes })
     }

@@ -54,6 +54,8 @@ pub struct KernelConfig {
     /// `swap`: the kernel computes the transpose of the product, so its tile's M runs along N. That lets a few
     /// rows be the narrow side of an instruction.
     pub swapped: bool,
+    /// `defer`: most of a tile's results wait in registers, and are stored between the next tile's MMAs.
+    pub defers: bool,
     /// `eager`: the next kernel may start as soon as this one has, rather than after its last load.
     pub eager: bool,
 }
@@ -73,6 +75,7 @@ impl KernelConfig {
             prefetch: 0,
             ping_pong: false,
             swapped: false,
+            defers: false,
             eager: false,
         }
     }
@@ -80,6 +83,10 @@ impl KernelConfig {
     /// The same work, without the settings that only say in which order and how early it is done.
     pub(crate) fn without_pacing(self) -> Self {
         Self { band: 1, prefetch: 0, eager: false, ..self }
+    }
+
+    pub(crate) fn cluster_blocks(&self) -> usize {
+        self.cluster.into_iter().map(usize::from).product()
     }
 
     /// All the slices that K is cut into, through the workspace and within a cluster.
@@ -112,7 +119,12 @@ impl fmt::Display for KernelConfig {
         for (key, value, _) in numbers.into_iter().filter(|(_, value, usual)| value != usual) {
             write!(f, " {key}={value}")?;
         }
-        let flags = [("pingpong", self.ping_pong), ("swap", self.swapped), ("eager", self.eager)];
+        let flags = [
+            ("pingpong", self.ping_pong),
+            ("swap", self.swapped),
+            ("defer", self.defers),
+            ("eager", self.eager),
+        ];
         flags.into_iter().filter(|&(_, is_set)| is_set).try_for_each(|(flag, _)| write!(f, " {flag}"))
     }
 }
@@ -144,6 +156,7 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             "prefetch" => [config.prefetch] = numbers(key, value)?,
             "pingpong" if word == key => config.ping_pong = true,
             "swap" if word == key => config.swapped = true,
+            "defer" if word == key => config.defers = true,
             "eager" if word == key => config.eager = true,
             "band" => [config.band] = numbers(key, value)?,
             "splits" => [config.splits] = numbers(key, value)?,
@@ -154,7 +167,7 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             _ => {
                 return Err(format!(
                     "`{word}` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, \
-                     pingpong, swap and eager"
+                     pingpong, swap, defer and eager"
                 ));
             }
         }

@@ -25,6 +25,7 @@ mod element;
 mod epilogue;
 mod error;
 mod kernels;
+mod launch;
 mod mat_layout;
 mod overlap;
 mod pass;

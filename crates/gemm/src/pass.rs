@@ -2,7 +2,7 @@
 
 use cute_rs::value::Major;
 
-use crate::kernels::{Format, GemmSpec, KernelSpec, MAX_TILES, REDUCE_CONFIG, RepackSpec, runs_forward};
+use crate::kernels::{Format, GemmSpec, KernelSpec, MAX_TILES, RepackSpec, reduce_config, runs_forward};
 use crate::mat_layout::FULL_ALIGNMENT;
 use crate::problem::{find, insert};
 use crate::shape::Shape;
@@ -10,6 +10,9 @@ use crate::{Arch, DType, Epilogue, Error, KernelConfig, Mainloop, MatLayout, Res
 
 /// Each part of the workspace, and each of its rows that is this long, starts at a multiple of this many bytes.
 pub(crate) const WORKSPACE_ALIGNMENT: usize = 128;
+
+/// The M and N from which `f32` operands are made M- and N-major first.
+const TRANSPOSING_PAYS: usize = 1024;
 
 /// Where an operand of a pass lies.
 #[derive(Clone, Copy, Debug)]
@@ -53,14 +56,18 @@ impl Passes {
         // Only 16-bit elements can be transposed on the way to the tensor cores, and a group starts at any row.
         let transposes =
             dtype.bits() == 16 || mainloop == Mainloop::MmaSync && matches!(dtype, DType::F32 | DType::F64);
-        let reads = |major: &Major| *major == Major::K || transposes && !(shape.grouped && role == Role::A);
+        let may_be_mn = transposes && !(shape.grouped && role == Role::A);
+        // Vectors along K put a multiply-add's two factors in one register bank, which costs a large product more
+        // than transposing does.
+        let needs_mn = may_be_mn && dtype == DType::F32 && shape.m.min(shape.n) >= TRANSPOSING_PAYS;
+        let reads = |major: &Major| if *major == Major::K { !needs_mn } else { may_be_mn };
         let is_readable = format.vector_major().is_some_and(|major| reads(&major)) && runs_forward(&layout);
         if is_readable || layout.is_empty() || shape.is_empty() {
             return Ok(());
         }
         // The kernel makes the second mode contiguous. Not transposing is quicker, where the mainloop allows it.
-        let keeps_mn = format.major().filter(reads) == Some(Major::MN) && layout.extents[0] >= 64;
-        let turned = |layout: MatLayout| if keeps_mn { layout.transposed() } else { layout };
+        let to_mn = needs_mn || format.major().filter(reads) == Some(Major::MN) && layout.extents[0] >= 64;
+        let turned = |layout: MatLayout| if to_mn { layout.transposed() } else { layout };
         let mut source = turned(layout);
         source.extents[2] = if source.strides[2] == 0 { 1 } else { source.extents[2] };
 
@@ -122,8 +129,9 @@ impl Passes {
         let first = first.seen_by(&config);
         let summing = GemmSpec::new(arch, config, &first, &Epilogue::new())?;
         self.push(KernelSpec::Gemm(summing.without_arguments()), &first, &config, Some((Role::D, place)))?;
-        let reducing = GemmSpec::new(arch, REDUCE_CONFIG, &second, epilogue)?;
-        self.push(KernelSpec::Reduce(reducing), &second, &REDUCE_CONFIG, Some((Role::Workspace, place)))
+        let config = reduce_config(config.splits);
+        let reducing = GemmSpec::new(arch, config, &second, epilogue)?;
+        self.push(KernelSpec::Reduce(reducing), &second, &config, Some((Role::Workspace, place)))
     }
 
     /// `slices` is the operand that lies in the workspace under split-K.

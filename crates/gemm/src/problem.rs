@@ -149,6 +149,9 @@ impl Problem {
         }
         for &(role, planned) in &self.operands {
             let found = call.require(role)?;
+            if found == planned {
+                continue;
+            }
             let alignment = found.alignment.min(planned.alignment);
             if (MatLayout { alignment, ..found }).normalized() != planned.normalized() {
                 return Err(Error::NotAsPlanned { role, found: found.into(), planned: planned.into() });

@@ -1,6 +1,6 @@
 //! Ready-made steps, written with the public API alone.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
 use crate::{Epilogue, Float};
 
@@ -22,9 +22,9 @@ impl Epilogue {
 
     /// GELU in its tanh form, as cuBLASLt has it: `x/2 * (1 + tanh(sqrt(2/pi) * (x + 0.044715 x^3)))`.
     pub fn gelu(self) -> Self {
-        // (1 + tanh(u)) / 2 = 1 / (1 + 2^(-2u log2 e)), which stays accurate for negative u.
-        const SLOPE: f64 = -SQRT_2 * FRAC_2_SQRT_PI * LOG2_E;
-        self.then(|x, _| x * (1.0 + ((x * x).mul_add(0.044715 * SLOPE, SLOPE) * x).exp2()).recip())
+        // (1 + tanh(u)) / 2 = sigmoid(2u), which stays accurate for negative u.
+        const SLOPE: f64 = SQRT_2 * FRAC_2_SQRT_PI;
+        self.then(|x, _| x * ((x * x).mul_add(0.044715 * SLOPE, SLOPE) * x).sigmoid())
     }
 
     /// `x * sigmoid(x)`.

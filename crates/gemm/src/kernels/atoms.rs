@@ -7,6 +7,7 @@ use cute_rs::value::Tiler;
 
 use super::VECTOR_BYTES;
 use super::spec::GemmSpec;
+use crate::Role;
 
 /// The widest multiply that a warp has for these types.
 fn warp_atom(spec: &GemmSpec) -> MmaAtom {
@@ -29,11 +30,18 @@ fn warp_atom(spec: &GemmSpec) -> MmaAtom {
 pub(super) fn warp_mma(spec: &GemmSpec) -> Result<TiledMma> {
     let (atom, [rows, columns]) = (warp_atom(spec), spec.config.warps.map(i64::from));
     if atom.threads() == 1 {
-        // A warp is 8x4 threads. Each has pairs of neighbouring rows and columns, and a vector of K.
+        // A warp is 8x4 threads. Each has runs of neighbouring rows and columns, and loads vectors along whichever
+        // mode is contiguous.
         let along = [Layout::new([8, rows], [4, WARP])?, Layout::new([4, columns], [1, WARP * rows])?];
-        let pairs = |threads: i64| Layout::new([threads, 2], [2, 1]).map(Tiler::Layout);
-        let depth = Tiler::Extent(VECTOR_BYTES / DType::F32.bytes() as i64);
-        let step = Tiler::ByMode(vec![pairs(8 * rows)?, pairs(4 * columns)?, depth]);
+        let (vector, is_k_major) =
+            (VECTOR_BYTES / DType::F32.bytes() as i64, |role| spec.major(role) == Major::K);
+        let runs = |role, threads: i64| {
+            let has_room = spec.tile_of(role)[0] % (threads * vector) == 0;
+            let run = if has_room && !is_k_major(role) { vector } else { 2 };
+            Layout::new([threads, run], [run, 1]).map(Tiler::Layout)
+        };
+        let depth = Tiler::Extent(if is_k_major(Role::A) || is_k_major(Role::B) { vector } else { 1 });
+        let step = Tiler::ByMode(vec![runs(Role::A, 8 * rows)?, runs(Role::B, 4 * columns)?, depth]);
         return Ok(TiledMma::new(atom, Layout::from_modes(along)?)?.permuted(step)?);
     }
     // Two atoms along N make B's share the four matrices of one `ldmatrix`.

@@ -8,10 +8,11 @@ use super::accumulator::add;
 use super::atoms;
 use super::finish::Finisher;
 use super::params::Params;
-use super::reduce::RUN;
 use super::scheduler::Work;
 use super::spec::GemmSpec;
 
+/// The neighbouring columns that a thread adds.
+const RUN: i64 = 4;
 /// The named barrier of the multiplying threads.
 const BARRIER: i64 = 1;
 
@@ -77,34 +78,31 @@ impl ClusterSum {
         let blocks = i64::from(spec.config.cluster[2]);
         let work = work.part(blocks, cluster_rank());
         let [rows, columns] = work.shape();
-        let chunk_rows = num_integer::gcd(rows, spec.mma_threads() / 2);
-        let chunk = [chunk_rows, RUN * num_integer::gcd(columns / RUN, spec.mma_threads() / chunk_rows)];
-        // A narrow band has no work for some threads. They add another's elements again, and store nothing.
-        let threads = chunk[0] * chunk[1] / RUN;
-        let owner = atoms::row_runs(chunk, RUN)?.thread(thread_idx(0) % threads);
+        // Another block's memory is read fastest along its rows.
+        let across = num_integer::gcd(columns / RUN, WARP);
+        let chunk = [num_integer::gcd(rows, spec.mma_threads() / across), across * RUN];
+        let threads = chunk[0] * across;
+        let (owner, takes_part) =
+            (atoms::row_runs(chunk, RUN)?.thread(thread_idx(0) % threads), thread_idx(0).lt(threads));
 
         let layout = owner.tiled().register_layout(Operand::C, work.shape())?;
-        let load = |rank: i64| {
-            let band = self
-                .0
-                .with_engine(self.0.engine().in_block(rank))
-                .local_tile(work.shape(), (cluster_rank(), 0))?;
-            let slice = Registers::tensor(spec.math.types[2], layout.clone())?;
-            copy_vectorized(
-                &owner.partition(Operand::C, &band)?,
-                &owner.partition(Operand::C, &slice)?,
-                None,
-            )?;
-            Ok(slice)
-        };
-        let slices: Vec<_> = (0..blocks).map(load).collect::<Result<_>>()?;
-        let total = owner.partition(Operand::C, &slices[0])?;
-        slices[1..].iter().try_for_each(|slice| add(&total, &owner.partition(Operand::C, slice)?))?;
+        let registers = |_| Registers::tensor(spec.math.types[2], layout.clone());
+        let slices: Vec<_> = (0..blocks).map(registers).collect::<Result<_>>()?;
+        when(takes_part, || {
+            for (rank, slice) in (0..blocks).zip(&slices) {
+                let sums = self.0.with_engine(self.0.engine().in_block(rank));
+                let band =
+                    owner.partition(Operand::C, &sums.local_tile(work.shape(), (cluster_rank(), 0))?)?;
+                copy_vectorized(&band, &owner.partition(Operand::C, slice)?, None)?;
+            }
+            let total = owner.partition(Operand::C, &slices[0])?;
+            slices[1..].iter().try_for_each(|slice| add(&total, &owner.partition(Operand::C, slice)?))
+        })?;
 
         // No block may end while another still reads its memory.
         arrive_in_cluster();
         let finisher = Finisher { spec, params, owner, chunk, staged: None };
-        when(thread_idx(0).lt(threads), || finisher.finish(work, &slices[0]))?;
+        when(takes_part, || finisher.finish(work, &slices[0], None))?;
         wait_for_cluster();
         Ok(())
     }

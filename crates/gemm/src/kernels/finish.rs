@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use cute_ptx::prelude::*;
 use cute_rs::value::{ThreadMma, Tiler};
 
+use super::backlog::Backlog;
 use super::params::{EpilogueTensor, Params};
 use super::scheduler::Work;
 use super::spec::GemmSpec;
@@ -25,11 +26,16 @@ pub(super) struct Finisher<'a> {
 }
 
 impl Finisher<'_> {
-    pub(super) fn finish(&self, work: Work, sums: &Tensor<Registers>) -> Result {
+    /// Leaves in `backlog` what that has room for.
+    pub(super) fn finish(&self, work: Work, sums: &Tensor<Registers>, backlog: Option<&Backlog>) -> Result {
         comment("Epilogue");
+        if let Some(backlog) = backlog {
+            backlog.store_all(self)?;
+            backlog.fill(work.in_output());
+        }
         let (work, is_integer) = (work.in_output(), self.spec.math.types[2] == DType::I32);
         let unchanged = || {
-            self.for_each_chunk(work, |chunk| {
+            self.for_each_chunk(work, backlog, |chunk| {
                 let sums = chunk.own(sums)?;
                 if is_integer {
                     chunk.store_d(sums.values::<Int>()?)
@@ -38,7 +44,7 @@ impl Finisher<'_> {
                 }
             })
         };
-        let computed = || self.for_each_chunk(work, |chunk| chunk.compute(sums));
+        let computed = || self.for_each_chunk(work, backlog, |chunk| chunk.compute(sums));
         let only_scales = self.spec.epilogue.is_identity() && self.params.tensors.len() == 1;
         if self.spec.splits_k {
             unchanged()
@@ -50,16 +56,47 @@ impl Finisher<'_> {
         }
     }
 
-    fn for_each_chunk(&self, work: Work, body: impl Fn(&Chunk<'_>) -> Result) -> Result {
+    /// Along a row of chunks first: those share their addresses' registers.
+    pub(super) fn chunk_positions(&self, work: Work) -> impl Iterator<Item = (i64, i64)> {
         let [rows, columns] = [0, 1].map(|mode| work.shape()[mode] / self.chunk[mode]);
+        (0..rows * columns).map(move |index| (index / columns, index % columns))
+    }
+
+    fn for_each_chunk(
+        &self,
+        work: Work,
+        backlog: Option<&Backlog>,
+        body: impl Fn(&Chunk<'_>) -> Result,
+    ) -> Result {
         let coords = work.coords(self.params.n)?;
-        // Along a row of chunks first: those share their addresses' registers.
-        for index in 0..rows * columns {
-            let position = (index / columns, index % columns);
-            let coords = self.own(&coords, position)?;
-            body(&Chunk { finisher: self, work, position, coords })?;
+        for position in self.chunk_positions(work) {
+            let deferred = backlog.and_then(|backlog| backlog.registers_for(position));
+            body(&Chunk { finisher: self, work, position, deferred, coords: self.own(&coords, position)? })?;
         }
         self.staged.map_or(Ok(()), |staged| staged.flush(&self.owner))
+    }
+
+    /// Stores chunks of `work` that have waited in registers.
+    pub(super) fn store_held(&self, work: Work, chunks: &[((i64, i64), Tensor<Registers>)]) -> Result {
+        let staged = self.staged.expect("only staged stores are deferred");
+        for (position, held) in chunks {
+            staged.store_halves(&self.owner, held, self.destination(work, *position)?)?;
+        }
+        staged.flush(&self.owner)
+    }
+
+    fn d(&self) -> &EpilogueTensor {
+        self.params.tensors.iter().find(|tensor| tensor.role == Role::D).expect("every GEMM has D")
+    }
+
+    /// The part of D that the chunk at `position` goes to.
+    fn destination(&self, work: Work, position: (i64, i64)) -> Result<Destination> {
+        let (work, width) = if self.d().paired { (work.paired(), 2) } else { (work, 1) };
+        let shape = [self.chunk[0], self.chunk[1] / width];
+        Ok(Destination {
+            data: work.tile(&self.d().tensor)?.local_tile(shape, position)?,
+            coords: work.coords(self.params.n / width)?.local_tile(shape, position)?,
+        })
     }
 
     /// This thread's elements of the chunk at `position` in a tile.
@@ -85,6 +122,8 @@ struct Chunk<'a> {
     finisher: &'a Finisher<'a>,
     work: Work,
     position: (i64, i64),
+    /// Where the results wait, if their store is deferred.
+    deferred: Option<&'a Tensor<Registers>>,
     /// The coordinates, in the product, of this thread's elements.
     coords: Coords,
 }
@@ -177,16 +216,12 @@ impl Chunk<'_> {
     }
 
     fn store_d<T: Scalar>(&self, values: Vec<T>) -> Result {
-        let Finisher { params, owner, chunk, staged, .. } = self.finisher;
-        let d = params.tensors.iter().find(|tensor| tensor.role == Role::D).expect("every GEMM has D");
-        let Some(staged) = staged else { return self.store(d, values) };
-        let (work, width) = if d.paired { (self.work.paired(), 2) } else { (self.work, 1) };
-        let shape = [chunk[0], chunk[1] / width];
-        let destination = Destination {
-            data: work.tile(&d.tensor)?.local_tile(shape, self.position)?,
-            coords: work.coords(params.n / width)?.local_tile(shape, self.position)?,
-        };
-        staged.store(owner, values, destination)
+        let finisher @ Finisher { owner, staged, .. } = self.finisher;
+        match (self.deferred, staged) {
+            (Some(held), _) => owner.partition(Operand::C, held)?.assign(values),
+            (_, Some(staged)) => staged.store(owner, values, finisher.destination(self.work, self.position)?),
+            _ => self.store(finisher.d(), values),
+        }
     }
 }
 

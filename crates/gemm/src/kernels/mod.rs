@@ -5,6 +5,7 @@
 
 mod accumulator;
 mod atoms;
+mod backlog;
 mod cluster_sum;
 mod finish;
 mod mma_sync;
@@ -20,7 +21,7 @@ mod wgmma;
 
 use cute_ptx::prelude::*;
 pub(crate) use params::Argument;
-pub(crate) use reduce::CONFIG as REDUCE_CONFIG;
+pub(crate) use reduce::config as reduce_config;
 pub(crate) use repack::RepackSpec;
 pub(crate) use scheduler::MAX_TILES;
 pub(crate) use spec::{Format, GemmSpec, runs_forward};
@@ -93,6 +94,11 @@ pub(crate) fn check_config(spec: &GemmSpec, shape: &Shape) -> crate::Result {
 pub(crate) fn shared_bytes_besides_stages(spec: &GemmSpec) -> i64 {
     const BARRIER_BYTES: i64 = 512;
     BARRIER_BYTES + staging::Staging::bytes_for(spec)
+}
+
+/// Whether D leaves through TMA, which takes no registers for addresses.
+pub(crate) fn stores_by_tma(spec: &GemmSpec) -> bool {
+    spec.config.splits > 1 || staging::Staging::of(spec).is_some_and(|staging| staging.is_by_tma())
 }
 
 /// The factor that `role` is in an MMA.

@@ -41,8 +41,11 @@ pub(super) fn produce(
         let coords = [a?, b?];
         let both = || factors.iter().zip(&coords);
         // DRAM would otherwise idle from the last load of the kernel before until that kernel has ended.
-        for_range(work.k_tiles.min(prefetch.get()), |k_tile| {
-            both().try_for_each(|(factor, coords)| factor.prefetch(&coords.slice((.., .., k_tile))?))
+        when(prefetch.get().gt(0), || {
+            both().try_for_each(|(factor, coords)| {
+                let (k_tiles, step) = work.share_of(factor.role, prefetch.get());
+                for_step(k_tiles, step, |k_tile| factor.prefetch(&coords.slice((.., .., k_tile))?))
+            })
         })?;
         prefetch.set(0);
         work.wait_for_operands();

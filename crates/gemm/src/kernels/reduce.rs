@@ -10,12 +10,12 @@ use super::spec::{Format, GemmSpec};
 use super::{Generated, atoms};
 use crate::{KernelConfig, Mainloop, Role};
 
-/// The tile is small, so that even a small result occupies many SMs.
-pub(crate) const CONFIG: KernelConfig = KernelConfig::new(Mainloop::MmaSync, [8, 64, 1], 1, [4, 1]);
-/// The neighbouring columns that a thread holds.
-pub(super) const RUN: i64 = 4;
-/// How many slices a thread has in flight.
-const IN_FLIGHT: i64 = 8;
+/// The kernel that adds `splits` slices. Its stages are the slices that a thread has in flight, and its tile is
+/// small, so that even a small result occupies many SMs.
+pub(crate) fn config(splits: u16) -> KernelConfig {
+    let (rows, in_flight) = if splits <= 8 { (8, 8) } else { (4, 32) };
+    KernelConfig::new(Mainloop::MmaSync, [rows, 64, 1], in_flight, [4, 1])
+}
 
 pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
     let ([rows, columns, _], dtype, mut arguments) = (spec.tile(), spec.math.types[2], Vec::new());
@@ -28,7 +28,8 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
             Format::packed(dtype),
             [params.m, params.n, params.batch * splits],
         )?;
-        let owner = atoms::row_runs([rows, columns], RUN)?.thread(thread_idx(0));
+        let owner =
+            atoms::row_runs([rows, columns], rows * columns / spec.mma_threads())?.thread(thread_idx(0));
         let finisher =
             Finisher { spec, params: &params, owner: owner.clone(), chunk: [rows, columns], staged: None };
         if spec.arch >= Arch::Sm90a {
@@ -42,7 +43,8 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
             work.wait_for_operands();
             // Past a matrix's last slice, the coordinates are out of bounds and loads give zeros.
             let bounds = Tensor::identity(&[params.m, params.n, (work.batch + 1) * splits])?;
-            for_step(0.into()..splits, IN_FLIGHT, |first| {
+            let in_flight = i64::from(spec.config.stages);
+            for_step(0.into()..splits, in_flight, |first| {
                 let load = |ahead| {
                     let slice = work.in_matrix(work.batch * splits + first + ahead);
                     let stored = owner.partition(Operand::C, &slice.tile(&slices)?)?;
@@ -54,10 +56,10 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
                     )?;
                     Ok(held)
                 };
-                let loaded: Vec<_> = (0..IN_FLIGHT).map(load).collect::<Result<_>>()?;
+                let loaded: Vec<_> = (0..in_flight).map(load).collect::<Result<_>>()?;
                 loaded.iter().try_for_each(|slice| add(&own_total, slice))
             })?;
-            finisher.finish(work, &total)
+            finisher.finish(work, &total, None)
         })
     })?;
     Ok(Generated { kernel, arguments })

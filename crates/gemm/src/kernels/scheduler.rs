@@ -1,5 +1,7 @@
 //! Deals the tiles of the result out to the blocks, and cuts each one's part out of the operands.
 
+use std::ops::Range;
+
 use cute_ptx::prelude::*;
 
 use super::params::Params;
@@ -26,6 +28,8 @@ pub(super) struct Work {
     /// The tiles of K to sum: all of them, or a slice.
     pub(super) first_k_tile: Int,
     pub(super) k_tiles: Int,
+    /// Which of how many clusters this one is, among those that start on the same rows of A, and of B.
+    sharing: [[Int; 2]; 2],
     /// The kernel before this one may still be running.
     may_be_early: bool,
 }
@@ -39,10 +43,46 @@ impl Work {
         }
     }
 
+    /// This block's share of the first `count` tiles of K of A or B: where it starts and ends, and its step. The
+    /// blocks of the first wave cover each tile about once between them.
+    pub(super) fn share_of(self, role: Role, count: Int) -> (Range<Int>, Int) {
+        let [index, sharers] = self.sharing[usize::from(role == Role::B)];
+        (index..self.k_tiles.min(count), sharers)
+    }
+
     /// Part `index` of the tile, cut into `parts` along M.
     pub(super) fn part(self, parts: i64, index: Int) -> Self {
         let ([rows, columns], [row, column]) = (self.shape, self.position);
         Self { shape: [rows / parts, columns], position: [row * parts + index, column], ..self }
+    }
+
+    /// The tile at the start of an ungrouped result, with nothing to sum.
+    pub(super) fn first(shape: [i64; 2], params: &Params) -> Self {
+        let zero = Int::from(0);
+        Self {
+            shape,
+            position: [zero; 2],
+            batch: zero,
+            first_row: zero,
+            end_row: params.m,
+            output: zero,
+            first_k_tile: zero,
+            k_tiles: zero,
+            sharing: [[zero, 1.into()]; 2],
+            may_be_early: false,
+        }
+    }
+
+    /// The tile's position, and its matrix.
+    pub(super) fn place(self) -> [Int; 3] {
+        [self.position[0], self.position[1], self.batch]
+    }
+
+    /// The tile at another [`place`](Self::place).
+    pub(super) fn moved_to(self, [row, column, batch]: [Int; 3]) -> Self {
+        let position = [(row, 0), (column, 1)]
+            .map(|(at, side)| at.assume_within(0..=i64::from(i32::MAX) / self.shape[side] - 1));
+        Self { position, batch: batch.assume_within(0..=MAX_EXTENT), ..self }
     }
 
     /// The same tile of the matrix `batch`.
@@ -99,22 +139,22 @@ impl Work {
 /// Runs `body` for each tile of this block. The blocks of a cluster take neighbouring tiles, and clusters
 /// take turns. Unless the kernel is persistent, the grid must have a cluster for each turn.
 pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(Work) -> Result) -> Result {
-    let order = TileOrder::new(spec, params);
     let within_limit = |count: Int| count.assume_within(0..=MAX_TILES);
     let (first, is_dependent) = (within_limit(block_idx(0) / cluster_size()), spec.arch >= Arch::Sm90a);
     let step = (grid_dim(0) / cluster_size()).assume_within(1..=MAX_TILES - 1);
+    let order = TileOrder::new(spec, params, step);
 
     let k_tiles = params.k.div_ceil(spec.tile()[2]);
-    let work = |position, batch, first_row, end_row| Work {
-        shape: order.tile,
+    let work = |Spot { position, sharing }, batch, first_row, end_row| Work {
         position,
+        sharing,
         batch,
         first_row,
         end_row,
         output: batch,
-        first_k_tile: 0.into(),
         k_tiles,
         may_be_early: is_dependent && !spec.grouped,
+        ..Work::first(order.tile, params)
     };
 
     let Some([sizes, overrun]) = &params.groups else {
@@ -127,7 +167,7 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
             let output = (index / in_matrix).assume_within(0..=MAX_EXTENT);
             let slice = output % splits * in_cluster + own_slice;
             let first_k_tile = (slice * per_slice).min(k_tiles).assume_within(0..=k_limit);
-            let whole = work(order.position(index % in_matrix, rows)?, output / splits, 0.into(), params.m);
+            let whole = work(order.spot(index % in_matrix, rows)?, output / splits, 0.into(), params.m);
             let k_tiles = if spec.splits_k || spec.adds_in_cluster() {
                 per_slice.min(k_tiles - first_k_tile).assume_within(0..=k_limit)
             } else {
@@ -152,7 +192,7 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
             (order.rows_of_clusters(size), (first_row + size).assume_within(0..=MAX_EXTENT));
         let (start, count) = (next.get(), within_limit(rows * order.columns));
         for_step(start..count, step, |index| {
-            body(work(order.position(index, rows)?, group, first_row, end_row))
+            body(work(order.spot(index, rows)?, group, first_row, end_row))
         })?;
         let taken = (count - start).max(0).div_ceil(step);
         next.set(start + taken * step - count);
@@ -173,6 +213,12 @@ pub(super) fn position_in_cluster(spec: &GemmSpec) -> Result<[Int; 3]> {
     Ok([position[0], position[1], position[2]])
 }
 
+/// The fields of a [`Work`] that follow from the order of the tiles.
+struct Spot {
+    position: [Int; 2],
+    sharing: [[Int; 2]; 2],
+}
+
 /// The order of the tiles within one matrix: down a band of rows, then across, then the next band.
 struct TileOrder<'a> {
     spec: &'a GemmSpec,
@@ -182,13 +228,15 @@ struct TileOrder<'a> {
     band: Int,
     /// The clusters side by side along N.
     columns: Int,
+    /// The clusters of the grid.
+    clusters: Int,
 }
 
 impl<'a> TileOrder<'a> {
-    fn new(spec: &'a GemmSpec, params: &Params) -> Self {
+    fn new(spec: &'a GemmSpec, params: &Params, clusters: Int) -> Self {
         let ([m, n, _], cluster) = (spec.tile(), spec.config.cluster.map(i64::from));
         let band = (params.band / cluster[0]).max(1);
-        Self { spec, tile: [m, n], cluster, band, columns: params.n.div_ceil(n * cluster[1]) }
+        Self { spec, tile: [m, n], cluster, band, clusters, columns: params.n.div_ceil(n * cluster[1]) }
     }
 
     fn rows_of_clusters(&self, rows: Int) -> Int {
@@ -196,7 +244,7 @@ impl<'a> TileOrder<'a> {
     }
 
     /// This block's tile when its cluster has the `index`-th turn among `rows` rows of clusters.
-    fn position(&self, index: Int, rows: Int) -> Result<[Int; 2]> {
+    fn spot(&self, index: Int, rows: Int) -> Result<Spot> {
         let band = self.band;
         let first = (index / (self.columns * band).assume_within(0..=i32::MAX.into()) * band)
             .assume_within(0..=MAX_TILES);
@@ -204,11 +252,13 @@ impl<'a> TileOrder<'a> {
             (rows - first).min(band).assume_within(1..=*band.range().end()),
             (index - first * self.columns).assume_within(0..=MAX_TILES),
         );
-        let (of_cluster, in_cluster) =
-            ([first + in_band % height, in_band / height], position_in_cluster(self.spec)?);
-        Ok(std::array::from_fn(|side| {
+        let (down, across) = (in_band % height, in_band / height);
+        let (of_cluster, in_cluster) = ([first + down, across], position_in_cluster(self.spec)?);
+        let position = std::array::from_fn(|side| {
             let last = MAX_EXTENT / (self.tile[side] * self.cluster[side]);
             of_cluster[side].assume_within(0..=last) * self.cluster[side] + in_cluster[side]
-        }))
+        });
+        let width = self.columns.min(self.clusters / height).max(1);
+        Ok(Spot { position, sharing: [[across, width], [down, height]] })
     }
 }

@@ -78,6 +78,23 @@ impl Staging {
         spec.mma_threads() / WARPGROUP * BUFFERS * ROWS * row_bytes
     }
 
+    pub(super) fn is_by_tma(&self) -> bool {
+        self.vector.is_none()
+    }
+
+    /// Whether a chunk goes from registers through `stmatrix` and TMA.
+    pub(super) fn takes_halves_by_tma(&self) -> bool {
+        self.is_by_tma() && self.takes_halves()
+    }
+
+    fn takes_halves(&self) -> bool {
+        self.dtype.bits() == 16 && self.width == 1
+    }
+
+    pub(super) fn chunks_in_buffer(&self) -> i64 {
+        self.chunks
+    }
+
     /// The part of the product that is staged at a time.
     pub(super) fn chunk(&self) -> [i64; 2] {
         [ROWS, self.columns * self.width]
@@ -150,10 +167,45 @@ impl StagedStore {
 
     /// Stores a chunk, of which this thread holds `values`. The last of a tile needs a [`flush`](Self::flush).
     pub(super) fn store<T: Scalar>(&self, owner: &ThreadMma<Int>, values: Vec<T>, to: Destination) -> Result {
+        let staging = self.buffers.staging;
+        if staging.takes_halves() {
+            let held =
+                Registers::tensor(staging.dtype, owner.tiled().register_layout(Operand::C, self.chunk())?)?;
+            owner.partition(Operand::C, &held)?.assign(values)?;
+            return self.store_halves(owner, &held, to);
+        }
+        self.fill_slot(owner, to, |slot| {
+            let slot = if staging.width == 2 { each_column_twice(slot)? } else { slot.clone() };
+            let own = owner.partition(Operand::C, &slot)?;
+            let held = Registers::like(&own)?;
+            held.assign(values)?;
+            copy_vectorized(&held, &own, None)
+        })
+    }
+
+    /// As [`store`](Self::store), for a chunk that is already in D's 16-bit type.
+    pub(super) fn store_halves(
+        &self,
+        owner: &ThreadMma<Int>,
+        held: &Tensor<Registers>,
+        to: Destination,
+    ) -> Result {
+        let (Staging { dtype, major, .. }, tiled) = (self.buffers.staging, owner.tiled());
+        let atom = CopyAtom::stmatrix(dtype, tiled.atom().values(Operand::C) / 2, major == Major::MN)?;
+        let copier = TiledCopy::for_mma(atom, tiled, Operand::C)?.thread(owner.index());
+        self.fill_slot(owner, to, |slot| copy(copier, held, slot))
+    }
+
+    fn fill_slot(
+        &self,
+        owner: &ThreadMma<Int>,
+        to: Destination,
+        write: impl FnOnce(&Tensor<Shared>) -> Result,
+    ) -> Result {
         let (chunks, written) = (self.buffers.staging.chunks, self.written.borrow().len() as i64);
         let buffer = self.warpgroup * BUFFERS + self.turn.get();
         let slot = self.buffers.slots.slice((.., .., buffer * chunks + written))?;
-        self.write(owner, values, &slot)?;
+        write(&slot)?;
         self.written.borrow_mut().push((slot, to));
         if written + 1 == chunks { self.flush(owner) } else { Ok(()) }
     }
@@ -184,7 +236,8 @@ impl StagedStore {
                 barrier();
                 let Staging { major, columns, .. } = self.buffers.staging;
                 let (mut band, across) = ([ROWS, columns], 1 - major.mode());
-                let bands = band[across] / num_integer::gcd(band[across], UNROLLED * copier.tile_shape()[across]);
+                let bands =
+                    band[across] / num_integer::gcd(band[across], UNROLLED * copier.tile_shape()[across]);
                 band[across] /= bands;
                 let copier = copier.thread(owner.index());
                 for_range(bands, |index| {
@@ -195,21 +248,6 @@ impl StagedStore {
                 })
             }
         }
-    }
-
-    fn write<T: Scalar>(&self, owner: &ThreadMma<Int>, values: Vec<T>, slot: &Tensor<Shared>) -> Result {
-        let (Staging { dtype, major, width, .. }, tiled) = (self.buffers.staging, owner.tiled());
-        if dtype.bits() == 16 && width == 1 {
-            let held = Registers::tensor(dtype, tiled.register_layout(Operand::C, self.chunk())?)?;
-            owner.partition(Operand::C, &held)?.assign(values)?;
-            let atom = CopyAtom::stmatrix(dtype, tiled.atom().values(Operand::C) / 2, major == Major::MN)?;
-            return copy(TiledCopy::for_mma(atom, tiled, Operand::C)?.thread(owner.index()), &held, slot);
-        }
-        let slot = if width == 2 { each_column_twice(slot)? } else { slot.clone() };
-        let own = owner.partition(Operand::C, &slot)?;
-        let held = Registers::like(&own)?;
-        held.assign(values)?;
-        copy_vectorized(&held, &own, None)
     }
 
     /// Keeps the block's shared memory alive until TMA has read it.

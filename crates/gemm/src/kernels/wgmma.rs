@@ -4,6 +4,7 @@ use cute_ptx::prelude::*;
 use cute_rs::value::ThreadMma;
 
 use super::accumulator::Accumulator;
+use super::backlog::{self, Backlog};
 use super::cluster_sum::{self, ClusterSum};
 use super::finish::Finisher;
 use super::params::{Declare, Params};
@@ -16,7 +17,9 @@ use super::{Generated, atoms};
 use crate::Role;
 
 /// The largest cluster that every GPU with clusters can place.
-const MAX_CLUSTER_BLOCKS: i64 = 8;
+const MAX_CLUSTER_BLOCKS: usize = 8;
+/// The registers of a thread if two consumers and the producer do not trade any.
+const EVEN_SHARE: i64 = 168;
 
 pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
     if !matches!(spec.config.warps, [4 | 8 | 12, 1]) {
@@ -27,11 +30,14 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
         Err(format!("the tile's M must be a multiple of {ROWS} for each warpgroup"))
     } else if spec.config.warps[0] == 12 && (spec.accumulator_registers() > 128 || spec.tile()[1] > 192) {
         // An instruction must fit the 128 registers that a thread of so large a block starts with.
-        Err("with three warpgroups, N is at most 192 and a thread holds at most 128 registers of sums".to_owned())
+        Err("with three warpgroups, N is at most 192 and a thread holds at most 128 registers of sums"
+            .to_owned())
     } else if spec.config.stages < 2 {
         Err("it needs at least 2 stages".to_owned())
-    } else if spec.config.cluster.into_iter().map(i64::from).product::<i64>() > MAX_CLUSTER_BLOCKS {
+    } else if spec.config.cluster_blocks() > MAX_CLUSTER_BLOCKS {
         Err(format!("a cluster has at most {MAX_CLUSTER_BLOCKS} blocks"))
+    } else if spec.config.defers {
+        backlog::check(spec, traded_registers(spec).map_or(EVEN_SHARE, |[_, consumer]| consumer))
     } else if spec.adds_in_cluster() {
         cluster_sum::check(spec)
     } else {
@@ -121,12 +127,17 @@ impl Block<'_> {
         let finisher = Finisher { spec, params, owner, chunk, staged: staged.as_ref() };
 
         let parts = spec.tile_threads() / WARPGROUP;
+        let first = Work::first([spec.tile()[0] / parts, tile_n], params);
+        let deferring = Staging::of(spec).filter(|_| spec.config.defers);
+        let backlog = deferring.map(|staging| Backlog::new(&finisher, &staging, first)).transpose()?;
+        let between_mmas = || backlog.iter().try_for_each(|backlog| backlog.store_some(&finisher));
+
         let compute = |work: Work| {
             let (part, own_work) = (warpgroup % parts, work.part(parts, warpgroup % parts));
             work.wait_for_operands();
-            let sums = self.multiply(&thread, &ring, player.as_ref(), own_work, part)?;
+            let sums = self.multiply(&thread, &ring, player.as_ref(), own_work, part, between_mmas)?;
             let Some(cluster_sum) = &self.cluster_sum else {
-                return finisher.finish(own_work, sums.result());
+                return finisher.finish(own_work, sums.result(), backlog.as_ref());
             };
             cluster_sum.publish(spec, &thread, part, sums.result())?;
             cluster_sum.finish(spec, params, work)
@@ -135,6 +146,7 @@ impl Block<'_> {
             Some(player) => player.take_or_skip(work, &ring, || compute(work)),
             None => compute(work),
         })?;
+        backlog.iter().try_for_each(|backlog| backlog.store_all(&finisher))?;
         staged.iter().try_for_each(|staged| staged.drain(&thread))
     }
 
@@ -146,6 +158,7 @@ impl Block<'_> {
         player: Option<&Player>,
         work: Work,
         part: Int,
+        between_mmas: impl Fn() -> Result,
     ) -> Result<Accumulator> {
         let (Self { spec, params, factors: [a, b], .. }, promotes) = (self, self.spec.math.promotes);
         let a = a.stages.local_tile([work.shape()[0], spec.tile()[2]], (part, 0))?; // (rows, depth, stages)
@@ -162,13 +175,15 @@ impl Block<'_> {
             wgmma(thread, &a, &b, &accumulator.sums, continues_sum)?;
             wgmma_commit();
             if promotes {
+                between_mmas()?;
                 wgmma_wait(0);
                 ring.release();
                 return accumulator.promote(scales);
             }
             // One batch stays in flight, so it is the stage before this one that is free.
             wgmma_wait(1);
-            when(k_tile.gt(0), || ring.release())
+            when(k_tile.gt(0), || ring.release())?;
+            between_mmas()
         })?;
         player.inspect(|player| player.hand_over());
 

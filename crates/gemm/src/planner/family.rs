@@ -1,98 +1,133 @@
-//! Every kernel that is worth weighing for a problem.
+//! Every kernel that is worth weighing for a problem, whatever its M.
 
 use cute_rs::Major;
 
 use super::Planner;
+use crate::kernels::{self, GemmSpec};
 use crate::{DType, KernelConfig, Mainloop, Role};
 
+/// The bytes of K in a tile: one row of the widest swizzle.
+pub(super) const DEPTH_BYTES: usize = 128;
+/// The shared memory that the driver keeps for each block.
+const RESERVED_BYTES: i64 = 1024;
+
+/// The rows and warps of the `wgmma` blocks, and whether they play ping-pong.
+const WGMMA_BLOCKS: [(u16, u16, bool); 6] =
+    [(64, 4, false), (128, 8, false), (192, 12, false), (256, 8, false), (64, 8, true), (128, 8, true)];
+
+/// The tiles and warps of the `mma` mainloop.
+const MMA_BLOCKS: [([u16; 2], [u16; 2]); 5] =
+    [([128, 256], [2, 4]), ([128, 128], [2, 4]), ([64, 128], [2, 2]), ([64, 64], [2, 2]), ([32, 64], [2, 2])];
+
+/// One kernel to compile. Any number of splits above 1 stands for all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Member {
+    pub(super) config: KernelConfig,
+    /// How many of its blocks fit on an SM.
+    pub(super) per_sm: u16,
+}
+
 impl Planner<'_> {
-    /// The kernels of the problem's mainloop, before they are [fitted](Self::fit) to it.
-    pub(super) fn family(&self) -> Vec<KernelConfig> {
-        if self.mainloop() == Mainloop::MmaSync {
-            return self.mma_family();
+    pub(super) fn family(&self) -> Vec<Member> {
+        let (mut family, mut specs) = (Vec::new(), self.specs.clone());
+        let mut add = |config: KernelConfig, per_sm| {
+            let spec = &mut specs[usize::from(config.swapped)];
+            for splits in [1, 2] {
+                spec.config = KernelConfig { splits, ..config };
+                family.extend(self.fit(spec, per_sm));
+            }
+        };
+        match self.specs[0].config.mainloop {
+            Mainloop::MmaSync => self.each_mma(&mut add),
+            Mainloop::Wgmma => self.each_wgmma(&mut add),
         }
-        let mut family = Vec::new();
+        family
+    }
+
+    fn each_mma(&self, add: &mut impl FnMut(KernelConfig, u16)) {
+        for ([m, n], warps) in MMA_BLOCKS {
+            let depth = match self.shape.math.types[0] {
+                // Plain multiply-adds need the registers for their operands, most of all for vectors along K.
+                DType::F32 if n == 256 && self.specs[0].major(Role::A) == Major::K => continue,
+                DType::F32 if n == 256 => self.depth() / 2,
+                _ => self.depth(),
+            };
+            add(KernelConfig::new(Mainloop::MmaSync, [m, n, depth], 4, warps), 1);
+        }
+    }
+
+    fn each_wgmma(&self, add: &mut impl FnMut(KernelConfig, u16)) {
+        let is_shallow = self.shape.k <= usize::from(self.depth() / 2) && !self.shape.math.promotes;
+        let depth = if is_shallow { self.depth() / 2 } else { self.depth() };
         for swapped in [false, true] {
-            // The rows, the warps and whether they play ping-pong.
-            let blocks = [
-                (64, 4, false),
-                (128, 8, false),
-                (192, 12, false),
-                (256, 8, false),
-                (64, 8, true),
-                (128, 8, true),
-            ];
-            for (m, warps, ping_pong) in blocks {
-                for n in [8].into_iter().chain((16..=256).step_by(16)) {
-                    let plain = KernelConfig::new(Mainloop::Wgmma, [m, n, self.depth()], 0, [warps, 1]);
-                    self.add_variants(KernelConfig { ping_pong, swapped, ..plain }, &mut family);
+            for (m, warps, ping_pong) in WGMMA_BLOCKS {
+                let narrowest = if ping_pong { 96 } else { 0 };
+                for n in [8].into_iter().chain((16..=256).step_by(16)).filter(|&n| n >= narrowest) {
+                    let plain = KernelConfig::new(Mainloop::Wgmma, [m, n, depth], 16, [warps, 1]);
+                    let plain = KernelConfig { ping_pong, swapped, ..plain };
+                    self.each_schedule(plain, add);
+                    if m + n <= 128 && self.shape.k > usize::from(depth) {
+                        self.each_schedule(KernelConfig { tile: [m, n, 2 * depth], ..plain }, add);
+                    }
                 }
             }
         }
-        family
     }
 
-    fn add_variants(&self, plain: KernelConfig, family: &mut Vec<KernelConfig>) {
-        let [m, n, depth] = plain.tile;
-        let is_small = m <= 128 && m * n <= 128 * 128;
-        let multicast: &[[u16; 3]] = if m + n >= 192 { &[[2, 1, 1], [1, 2, 1]] } else { &[] };
-        let along_k: &[[u16; 3]] =
-            if is_small && !plain.ping_pong { &[[1, 1, 2], [1, 1, 4], [1, 1, 8]] } else { &[] };
-        let mut depths = vec![depth];
-        if m + n <= 128 {
-            depths.extend([2 * depth]);
-        }
-        if self.shape.k <= usize::from(depth / 2) && !self.shape.math.promotes {
-            depths = vec![depth / 2];
-        }
+    fn each_schedule(&self, plain: KernelConfig, add: &mut impl FnMut(KernelConfig, u16)) {
+        let [m, n, _] = plain.tile;
+        let multicast: &[_] = if m + n >= 192 { &[[2, 1, 1], [1, 2, 1]] } else { &[] };
+        let along_k: &[_] = if m <= 128 && m * n <= 128 * 128 { &[[1, 1, 2], [1, 1, 4]] } else { &[] };
         for &cluster in [[1; 3]].iter().chain(multicast).chain(along_k) {
-            for &depth in &depths {
-                let config = KernelConfig { cluster, tile: [m, n, depth], ..plain };
-                family.push(KernelConfig { stages: 1, ..config });
-                if is_small && !plain.ping_pong {
-                    family.push(KernelConfig { stages: 2, ..config });
-                }
-                if m + n <= 128 && !plain.ping_pong {
-                    family.push(KernelConfig { stages: 4, ..config });
-                }
+            let config = KernelConfig { cluster, ..plain };
+            if !self.suits_width(&config) {
+                continue;
             }
+            add(config, 1);
+            add(KernelConfig { defers: true, ..config }, 1);
+            // With one warpgroup, registers leave room for more blocks.
+            let several =
+                [(2, 192), (4, 128)].into_iter().filter(|&(_, most)| plain.warps[0] == 4 && m + n <= most);
+            several.for_each(|(per_sm, _)| add(config, per_sm));
         }
     }
 
-    fn mma_family(&self) -> Vec<KernelConfig> {
-        let tiles = [
-            ([128, 256], [2, 4]),
-            ([256, 128], [4, 2]),
-            ([128, 128], [2, 4]),
-            ([128, 128], [4, 2]),
-            ([128, 128], [2, 2]),
-            ([128, 64], [2, 2]),
-            ([64, 128], [2, 2]),
-            ([64, 64], [2, 2]),
-            ([32, 64], [2, 2]),
-        ];
-        let mut family = Vec::new();
-        for ([m, n], warps) in tiles {
-            for depth in [self.depth(), self.depth() / 2] {
-                family.extend(
-                    [1, 2].map(|stages| KernelConfig::new(Mainloop::MmaSync, [m, n, depth], stages, warps)),
-                );
-            }
-        }
-        family
+    /// Whether `wgmma` can take tiles of this width from B.
+    fn suits_width(&self, config: &KernelConfig) -> bool {
+        let (spec, n) = (self.spec(config), config.tile[1]);
+        let step = match (spec.major(Role::B), spec.math.types[0]) {
+            // An N-major tile is made of strips as wide as its swizzle.
+            (Major::MN, _) => 64,
+            (_, DType::I8) => 16,
+            _ => 8 * config.cluster[0],
+        };
+        n % step == 0 && (!spec.math.scaling[1].blocks_across || 128 % n == 0)
     }
 
-    /// Whether the instructions can take tiles of this width from B.
-    pub(super) fn suits_width(&self, config: &KernelConfig) -> bool {
-        let (spec, n) = (self.spec(config.swapped), config.tile[1]);
-        if config.mainloop == Mainloop::MmaSync {
-            return true;
-        }
-        // An N-major tile of B is made of strips as wide as its swizzle.
-        let step = if spec.major(Role::B) == Major::MN { 64 } else { 8 * config.cluster[0] };
-        let in_scale_blocks = spec.math.scaling[1].blocks_across;
-        n % step == 0
-            && (!in_scale_blocks || 128 % n == 0)
-            && (spec.math.types[0] != DType::I8 || n % 16 == 0)
+    /// Gives the configuration of `spec` as many of its stages as there is room for.
+    fn fit(&self, spec: &mut GemmSpec, per_sm: u16) -> Option<Member> {
+        let per_block = i64::from(self.facts.shared_bytes_per_block.min(spec.arch.max_shared_bytes()));
+        let share = i64::from(self.facts.shared_bytes_per_sm) / i64::from(per_sm) - RESERVED_BYTES;
+        let room = per_block.min(share) - kernels::shared_bytes_besides_stages(spec);
+        spec.config.stages = (room / spec.stage_bytes()).clamp(0, spec.config.stages.into()) as u16;
+        let fits = spec.config.stages >= 3 && spec.accumulator_registers() <= most_sums(spec);
+        (fits && kernels::check_config(spec, self.shape).is_ok())
+            .then_some(Member { config: spec.config, per_sm })
+    }
+
+    /// The elements of K in a tile.
+    fn depth(&self) -> u16 {
+        (DEPTH_BYTES / self.shape.math.types[0].bytes()) as u16
+    }
+}
+
+/// The registers that sums can have without the rest of the kernel spilling.
+fn most_sums(spec: &GemmSpec) -> i64 {
+    let has_tensors = spec.formats.len() > 3;
+    let is_lean = spec.config.mainloop == Mainloop::Wgmma && kernels::stores_by_tma(spec) && !has_tensors;
+    match (spec.config.warps[0], is_lean) {
+        (12, false) => 80,
+        (_, false) => 128,
+        (_, true) => 208,
     }
 }

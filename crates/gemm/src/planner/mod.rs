@@ -2,15 +2,18 @@
 
 mod cost;
 mod family;
+mod menu;
 
-use crate::kernels::{self, GemmSpec};
+use family::Member;
+
+use crate::kernels::GemmSpec;
 use crate::shape::Shape;
-use crate::{Arch, DType, DeviceFacts, Epilogue, KernelConfig, Mainloop, Result};
+use crate::{Arch, DType, DeviceFacts, Epilogue, KernelConfig, Mainloop, Result, Role};
 
-/// The bytes of K in a tile: one row of the widest swizzle.
-const DEPTH_BYTES: usize = 128;
-/// The shared memory that the driver keeps for each block.
-const RESERVED_BYTES: i64 = 1024;
+/// The most slices of K that go through the workspace: as many as a thread that adds them has in flight.
+const MOST_SPLITS: usize = 32;
+/// The fewest tiles of K that are worth a slice.
+const SHORTEST_SLICE: usize = 4;
 
 /// The best family of instructions for a problem.
 pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
@@ -25,83 +28,76 @@ pub(crate) struct Planner<'a> {
     facts: &'a DeviceFacts,
     /// For the problem as it is, and for its transpose.
     specs: [GemmSpec; 2],
+    /// For A and B: 0 if their rows start at cache lines, 1 if only at sectors, and else 2.
+    straddling: [u8; 2],
 }
 
 impl<'a> Planner<'a> {
-    /// `base` names the mainloop, for which the operands of `shape` have been repacked.
+    /// The operands of `shape` have been repacked for `mainloop`.
     pub(crate) fn new(
         facts: &'a DeviceFacts,
         arch: Arch,
-        base: KernelConfig,
+        mainloop: Mainloop,
         shape: &'a Shape,
         epilogue: &Epilogue,
     ) -> Result<Self> {
-        let specs = [
-            GemmSpec::new(arch, base, shape, epilogue)?,
-            GemmSpec::new(arch, base, &shape.swapped(), epilogue)?,
-        ];
-        Ok(Self { shape, facts, specs })
+        let spec =
+            |shape| GemmSpec::new(arch, KernelConfig::new(mainloop, [1; 3], 1, [1; 2]), shape, epilogue);
+        let straddling = [Role::A, Role::B].map(|role| {
+            let strides = shape.layout(role).map_or([0; 3], |layout| layout.strides);
+            // A lone row has no pitch, but is to get the kernels of the many rows that it could have been.
+            let pitch = if strides[0] == 0 { shape.k as i64 } else { strides[0].max(strides[1]) };
+            let bytes = pitch * shape.math.types[0].bytes() as i64;
+            u8::from(bytes % 128 != 0) + u8::from(bytes % 32 != 0)
+        });
+        Ok(Self { shape, facts, specs: [spec(shape)?, spec(&shape.swapped())?], straddling })
     }
 
+    /// `None` if the device has too little shared memory for any kernel.
     pub(crate) fn choose(&self) -> Option<KernelConfig> {
-        self.rank().first().copied()
+        self.best(&self.menu(), self.rows()).map(|(_, config)| config)
     }
 
-    /// The kernels that suit the problem, the one that the cost model likes best first.
+    /// The whole family, the kernel that the cost model likes best first.
     pub(crate) fn rank(&self) -> Vec<KernelConfig> {
-        let fitted = self.family().into_iter().flat_map(|config| self.fit(config));
-        let mut ranked: Vec<_> = fitted.flatten().map(|config| (self.cycles(&config), config)).collect();
+        let mut ranked: Vec<_> =
+            self.family().iter().filter_map(|member| self.weigh(member, self.rows())).collect();
         ranked.sort_by(|x, y| x.0.total_cmp(&y.0));
         ranked.dedup();
         ranked.into_iter().map(|(_, config)| config).collect()
     }
 
-    /// `stages` says how many blocks share an SM.
-    fn fit(&self, config: KernelConfig) -> [Option<KernelConfig>; 2] {
-        if !self.suits_width(&config) {
-            return [None; 2];
-        }
-        let sharing = i64::from(config.stages);
-        let fill = self.splits_to_fill(&config);
-        [Some(1), (fill > 1).then_some(fill)].map(|splits| {
-            let mut spec = GemmSpec {
-                config: KernelConfig { splits: splits?, ..config },
-                ..self.spec(config.swapped).clone()
-            };
-            let per_block = i64::from(self.facts.shared_bytes_per_block.min(spec.arch.max_shared_bytes()));
-            let share = i64::from(self.facts.shared_bytes_per_sm) / sharing - RESERVED_BYTES;
-            let room = per_block.min(share) - kernels::shared_bytes_besides_stages(&spec);
-            let is_wgmma = config.mainloop == Mainloop::Wgmma;
-            spec.config.stages = (room.max(0) / spec.stage_bytes()).min(if is_wgmma { 16 } else { 4 }) as u16;
-            if is_wgmma {
-                spec.config.prefetch = if sharing > 1 { spec.config.stages } else { 2 };
+    fn best(&self, members: &[Member], rows: usize) -> Option<(Member, KernelConfig)> {
+        let weighed = members.iter().filter_map(|member| Some((*member, self.weigh(member, rows)?)));
+        weighed.min_by(|x, y| x.1.0.total_cmp(&y.1.0)).map(|(member, (_, config))| (member, config))
+    }
+
+    /// The member's time for a problem of `rows` rows, and its settings for that. `None` if it would split K
+    /// where there is no need.
+    fn weigh(&self, member: &Member, rows: usize) -> Option<(f64, KernelConfig)> {
+        let mut config = member.config;
+        let blocks = self.clusters(&config, rows).saturating_mul(config.cluster_blocks());
+        if config.splits > 1 {
+            let slice = usize::from(config.tile[2]) * usize::from(config.cluster[2]) * SHORTEST_SLICE;
+            let to_fill = self.usable_sms(&config) / blocks.max(1);
+            config.splits = to_fill.min(self.shape.k / slice).min(MOST_SPLITS) as u16;
+            if config.splits < 2 {
+                return None;
             }
-            spec.config.band = 16;
-            let most_registers = if is_wgmma { 208 } else { 128 };
-            let fits = spec.config.stages >= 3 && spec.accumulator_registers() <= most_registers;
-            (fits && kernels::check_config(&spec, self.shape).is_ok()).then_some(spec.config)
-        })
+        }
+        config.band = 16;
+        if config.mainloop == Mainloop::Wgmma {
+            config.prefetch = 4;
+        }
+        Some((self.cycles(&Member { config, ..*member }, rows), config))
     }
 
-    /// The slices of K that give each SM a block, as long as each slice can fill a pipeline.
-    fn splits_to_fill(&self, config: &KernelConfig) -> u16 {
-        let shape = self.shape;
-        let slice = usize::from(config.tile[2]) * usize::from(config.cluster[2]) * 4;
-        let most = if shape.grouped || shape.is_empty() { 1 } else { shape.k / slice };
-        let blocks = self.tiles(config) * f64::from(config.cluster[2]);
-        ((f64::from(self.facts.sm_count) / blocks) as usize).min(most).clamp(1, 128) as u16
+    /// The rows of a matrix, or of an average group.
+    fn rows(&self) -> usize {
+        if self.shape.grouped { self.shape.m.div_ceil(self.shape.batch.max(1)) } else { self.shape.m }
     }
 
-    fn spec(&self, swapped: bool) -> &GemmSpec {
-        &self.specs[usize::from(swapped)]
-    }
-
-    fn mainloop(&self) -> Mainloop {
-        self.specs[0].config.mainloop
-    }
-
-    /// The elements of K in a tile.
-    fn depth(&self) -> u16 {
-        (DEPTH_BYTES / self.shape.math.types[0].bytes()) as u16
+    fn spec(&self, config: &KernelConfig) -> &GemmSpec {
+        &self.specs[usize::from(config.swapped)]
     }
 }

@@ -14,10 +14,10 @@ pub(super) fn variants(trials: &[Trial]) -> Vec<KernelConfig> {
     timed.sort_by(|x, y| x.0.total_cmp(&y.0));
     let mut variants = Vec::new();
     for (_, kernel) in timed.into_iter().take(KERNELS) {
-        let mut changed = [kernel.band, 4, 8, 32].map(|band| KernelConfig { band, ..kernel }).to_vec();
+        let mut changed = [kernel.band, 8, 17].map(|band| KernelConfig { band, ..kernel }).to_vec();
         if kernel.mainloop == Mainloop::Wgmma {
             for eager in [false, true] {
-                let depths = [0, 2, 4, 8, 16];
+                let depths = [0, 2, 4, 8, 16, 32, 64];
                 changed.extend(depths.map(|prefetch| KernelConfig { prefetch, eager, ..kernel }));
             }
         }

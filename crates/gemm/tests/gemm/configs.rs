@@ -20,7 +20,7 @@ fn malformed_text_is_refused() {
         ("mma swizzle=48", "`swizzle` must be 16, 32, 64 or 128"),
         (
             "mma tiles=1",
-            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, pingpong, swap and eager",
+            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, pingpong, swap, defer and eager",
         ),
     ];
     for (text, reason) in texts {
@@ -43,6 +43,7 @@ fn a_configuration_that_does_not_suit_is_refused() {
             "wgmma tile=64x128x16 stages=2 warps=4x1 cluster=1x1x2",
             "take 34816 bytes, and its stages have only 12288",
         ),
+        (BF16, "wgmma tile=64x128x64 stages=3 warps=4x1 defer", "stores a 16-bit D with TMA can defer"),
         (BF16, "mma tile=64x64x64 stages=3 warps=2x2 prefetch=2", "only wgmma has"),
         (BF16, "wgmma tile=64x64x64 stages=3 warps=8x1", "a multiple of 64 for each warpgroup"),
         (BF16, "wgmma tile=64x64x64 stages=1 warps=4x1", "at least 2 stages"),

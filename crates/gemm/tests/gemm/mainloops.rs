@@ -71,6 +71,8 @@ fn wgmma_is_exact_in_each_configuration(device: &Device) {
         "wgmma tile=64x112x64 stages=2 warps=8x1 pingpong swap eager",
         "wgmma tile=192x192x64 stages=3 warps=12x1 cluster=1x2 prefetch=16",
         "wgmma tile=256x144x64 stages=3 warps=8x1 swap",
+        "wgmma tile=128x256x64 stages=3 warps=8x1 cluster=2x1 defer",
+        "wgmma tile=128x80x128 stages=2 warps=4x1 defer swap",
         "wgmma tile=64x8x128 stages=3 warps=4x1 cluster=1x1x2 swap",
         "wgmma tile=128x48x32 stages=4 warps=8x1 cluster=1x1x4 prefetch=1",
     ];
@@ -83,6 +85,7 @@ fn persistent_blocks_take_three_tiles_or_more(device: &Device) {
     let case = Case::new(BF16, F32, [m, 136, 192]).plus(1.0);
     let (half, rest) = (m as i32 / 2 + 1, m as i32 / 2);
     let cases = [
+        Case::new(BF16, BF16, [m, 520, 128]).kernel("wgmma tile=128x256x64 stages=3 warps=8x1 defer"),
         case.clone().kernel("wgmma tile=128x128x64 stages=4 warps=8x1"),
         case.clone().kernel("wgmma tile=128x128x64 stages=5 warps=8x1 cluster=2x1"),
         case.clone().kernel("wgmma tile=128x64x64 stages=7 warps=4x1 cluster=1x2"),

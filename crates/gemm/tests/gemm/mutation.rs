@@ -1,6 +1,8 @@
 //! Deletes each barrier, wait, commit, arrival and fence of the mainloops in turn. The strict virtual GPU must
 //! report every such kernel, which shows both that it can and that the kernels synchronise no more than they must.
 
+use std::sync::Mutex;
+
 use cute_gemm::DType::{BF16, E4M3, F32};
 use cute_gemm::{Arch, DType, Device, Error, Role};
 use cute_runtime::testing::strict_with;
@@ -42,7 +44,7 @@ fn without(ptx: &str, index: usize) -> (String, String) {
     (lines.join("\n"), deleted)
 }
 
-/// `exempt` are the instructions that stay for a rule that the virtual GPU does not check.
+/// Each of `exempt` excuses one instruction, which stays for a reason that the caller gives.
 fn assert_deletions_are_reported(arch: Arch, sms: u32, case: &Case, exempt: &[&str]) -> Outcome {
     let device = |seed| strict_with(arch, |options| options.sm_count(sms).seed(seed).step_limit(2_000_000));
     let (mut count, intact) = (0, device(0));
@@ -50,6 +52,7 @@ fn assert_deletions_are_reported(arch: Arch, sms: u32, case: &Case, exempt: &[&s
         count = ptx.lines().filter(|line| synchronises(line)).count();
         ptx.to_owned()
     })?;
+    let exempt = Mutex::new(exempt.to_vec());
     test_each(0..count, |&index| {
         let mut deleted = String::new();
         for seed in 0..SCHEDULES {
@@ -57,8 +60,11 @@ fn assert_deletions_are_reported(arch: Arch, sms: u32, case: &Case, exempt: &[&s
                 return Ok(());
             }
         }
-        let is_exempt = exempt.iter().any(|instruction| deleted.ends_with(instruction));
-        if is_exempt { Ok(()) } else { Err(format!("nothing is reported without {deleted}").into()) }
+        let mut exempt = exempt.lock().unwrap();
+        let exemption = exempt.iter().position(|instruction| deleted.ends_with(instruction));
+        exemption
+            .map(|at| _ = exempt.remove(at))
+            .ok_or(format!("nothing is reported without {deleted}").into())
     });
     Ok(())
 }
@@ -153,4 +159,12 @@ fn wgmma_with_an_unaligned_result() -> Outcome {
         &case.kernel("wgmma tile=128x128x64 stages=3 warps=8x1"),
         &[],
     )
+}
+
+#[test]
+fn wgmma_with_deferred_stores() -> Outcome {
+    let case = after_a_repack(BF16, [4 * 128, 192]).kernel("wgmma tile=128x192x64 stages=3 warps=8x1 defer");
+    // Each store frees a buffer for the next. The same code ends the kernel, where there is no next.
+    let exempt = ["cp.async.bulk.commit_group;", "cp.async.bulk.wait_group.read 0;"];
+    assert_deletions_are_reported(Arch::Sm90a, 1, &case, &exempt)
 }

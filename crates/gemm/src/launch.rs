@@ -1,0 +1,174 @@
+//! One kernel of a plan, with all of its launch that is known before the call.
+
+use std::sync::Arc;
+
+use cute_ptx::ParamKind;
+use cute_runtime::{Arg, Function, LaunchConfig, LoadedKernel, TensorMap, TensorMapSpec};
+use smallvec::SmallVec;
+
+use crate::kernels::{Argument, Generated, KernelSpec};
+use crate::pass::{Pass, Place};
+use crate::problem::find;
+use crate::{Arch, Blueprint, DType, Device, Error, Gemm, MatLayout, Result, Role, Slice, Stream};
+
+/// Enough for the most operands that a call holds without allocating, with four parameters each.
+const INLINE_ARGUMENTS: usize = 96;
+
+/// A kernel on a device. Plans for different extents share it.
+#[derive(Debug)]
+pub(crate) struct Compiled {
+    kernel: LoadedKernel,
+    arguments: Vec<Argument>,
+    /// How many of its clusters, or blocks, run at once.
+    resident: u32,
+    cluster_blocks: u32,
+    dependent: bool,
+}
+
+impl Compiled {
+    pub(crate) fn new(device: &Device, spec: &KernelSpec, edit: impl FnOnce(&str) -> String) -> Result<Self> {
+        let Generated { kernel, arguments } = spec.generate()?;
+        let loaded = device.load_edited(&kernel, &edit(kernel.ptx()))?;
+        let resident = match kernel.cluster() {
+            Some(_) => loaded.function().resident_clusters(&loaded.config(0))?,
+            None => loaded.function().resident_blocks_per_sm(&loaded.config(0))? * device.facts().sm_count,
+        };
+        Ok(Self {
+            kernel: loaded,
+            arguments,
+            resident: resident.max(1),
+            cluster_blocks: kernel.cluster().map_or(1, |shape| shape.into_iter().product()),
+            dependent: kernel.arch() >= Arch::Sm90a,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Launch {
+    compiled: Arc<Compiled>,
+    config: LaunchConfig,
+    bindings: Vec<Binding>,
+    maps: Vec<(Place, TensorMapSpec)>,
+    is_preliminary: bool,
+}
+
+/// Where a run finds the value of one parameter.
+#[derive(Clone, Copy, Debug)]
+enum Binding {
+    Fixed(Arg<'static>),
+    /// A count of things to add up. It is 0 when alpha is.
+    Terms(i32),
+    Alpha(DType),
+    Beta(DType),
+    Scalar(Role, DType),
+    Address(Place),
+    /// The index of a tensor map.
+    Map(usize),
+}
+
+impl Launch {
+    pub(crate) fn new(blueprint: &Blueprint, pass: &Pass, compiled: Arc<Compiled>) -> Result<Self> {
+        // The fewest clusters that need no more waves: the rest would only take power and cache from them.
+        let clusters = match (pass.persistent, blueprint.shape.grouped) {
+            (true, false) => pass.turns.div_ceil(pass.turns.div_ceil(compiled.resident)),
+            (true, true) => pass.turns.min(compiled.resident),
+            (false, _) => pass.turns,
+        };
+        let config = compiled.kernel.config(clusters * compiled.cluster_blocks).dependent(compiled.dependent);
+        let mut maps = Vec::new();
+        let params = compiled.arguments.iter().zip(compiled.kernel.params());
+        let bindings =
+            params.map(|(&argument, param)| bind(blueprint, pass, argument, &param.kind, &mut maps));
+        let bindings = bindings.collect::<Result<_>>()?;
+        Ok(Self { compiled, config, bindings, maps, is_preliminary: pass.is_preliminary })
+    }
+
+    pub(crate) fn function(&self) -> &Function {
+        self.compiled.kernel.function()
+    }
+
+    /// `call` must have been admitted by the plan, and its memory checked.
+    pub(crate) fn run(&self, stream: &Stream, call: &Gemm<'_>, workspace: Option<Slice<'_, u8>>) -> Result {
+        let multiplies = call.alpha != 0.0;
+        if self.is_preliminary && !multiplies {
+            return Ok(());
+        }
+        let memory = |place| match (place, workspace) {
+            (Place::Call(role), _) => find(&call.memory, role).ok_or_else(|| Error::Missing(role)),
+            (Place::Workspace(offset), Some(workspace)) => Ok(workspace.slice(offset..)?),
+            (Place::Workspace(_), None) => Err(Error::Missing(Role::Workspace)),
+        };
+        let mut maps = SmallVec::<[TensorMap<'_>; 3]>::new();
+        for (place, spec) in &self.maps {
+            maps.push(stream.device().tensor_map(memory(*place)?, spec)?);
+        }
+        let real =
+            |value: f64, dtype| if dtype == DType::F32 { Arg::from(value as f32) } else { Arg::from(value) };
+        let mut args = SmallVec::<[Arg<'_>; INLINE_ARGUMENTS]>::new();
+        for binding in &self.bindings {
+            args.push(match *binding {
+                Binding::Fixed(arg) => arg,
+                Binding::Terms(count) => Arg::from(if multiplies { count } else { 0 }),
+                Binding::Alpha(dtype) => real(call.alpha, dtype),
+                Binding::Beta(dtype) => real(call.beta, dtype),
+                Binding::Scalar(role, dtype) => {
+                    real(find(&call.scalars, role).ok_or(Error::Missing(role))?, dtype)
+                }
+                Binding::Address(place) => memory(place)?.into(),
+                Binding::Map(index) => (&maps[index]).into(),
+            });
+        }
+        // SAFETY: the kernel touches only the elements of its operands' layouts. Each view was checked against
+        // its slice when it was made, the plan has admitted those layouts, and what is written is borrowed
+        // mutably and overlaps nothing else. A dependent launch waits before its first access.
+        Ok(unsafe { self.compiled.kernel.launch_with(stream, &self.config, &args) }?)
+    }
+}
+
+/// Adds to `maps` if the parameter is a tensor map.
+fn bind(
+    blueprint: &Blueprint,
+    pass: &Pass,
+    argument: Argument,
+    kind: &ParamKind,
+    maps: &mut Vec<(Place, TensorMapSpec)>,
+) -> Result<Binding> {
+    let (shape, kernel) = (&blueprint.shape, blueprint.kernel());
+    let operand = |role| find(&pass.operands, role).ok_or(Error::Missing(role));
+    let int = |value: i64| match kind {
+        ParamKind::Int { dtype: DType::I32, .. } => Binding::Fixed(Arg::from(value as i32)),
+        _ => Binding::Fixed(Arg::from(value)),
+    };
+    let real = if let ParamKind::Float(dtype) = kind { *dtype } else { DType::F32 };
+    Ok(match argument {
+        Argument::M => int(pass.extents[0] as i64),
+        Argument::N => int(pass.extents[1] as i64),
+        Argument::K => Binding::Terms(shape.k as i32),
+        Argument::Batch => int(shape.batch as i64),
+        Argument::Splits => Binding::Terms(kernel.splits.into()),
+        Argument::Band => int(kernel.band.into()),
+        Argument::Prefetch => int(kernel.prefetch.into()),
+        Argument::Eager => int(kernel.eager.into()),
+        Argument::Alpha => Binding::Alpha(real),
+        Argument::Beta => Binding::Beta(real),
+        Argument::Scalar(role) => Binding::Scalar(role, real),
+        Argument::Address(role) if operand(role)?.0.is_empty() => int(0),
+        Argument::Address(role) => Binding::Address(operand(role)?.1),
+        Argument::Extent(role, mode) => int(operand(role)?.0.extents[mode] as i64),
+        Argument::Stride(role, mode) => int(operand(role)?.0.strides[mode]),
+        Argument::BatchStep(role) => int((operand(role)?.0.strides[2] != 0).into()),
+        Argument::TensorMap(role) => {
+            let ParamKind::TensorMap(tma_box) = kind else { unreachable!("a map is declared with its box") };
+            let (MatLayout { mut extents, strides, .. }, place) = operand(role)?;
+            extents[2] = if strides[2] == 0 { 1 } else { extents[2] };
+            let (extents, strides) =
+                (extents.map(|extent| extent as u64), strides.map(|stride| stride as u64));
+            let spec =
+                TensorMapSpec::for_box(tma_box, &extents, &strides).map_err(cute_runtime::Error::from)?;
+            let spec =
+                if kernel.band == 17 { spec.l2_promotion(cute_runtime::L2Promotion::B256) } else { spec }; // EXPERIMENT
+            maps.push((place, spec));
+            Binding::Map(maps.len() - 1)
+        }
+    })
+}
