@@ -79,7 +79,9 @@ impl Inputs {
                 DType::F64 => (f64::EPSILON, f64::MIN_POSITIVE),
                 _ => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
             };
-            check = check.epilogue_error(8.0 * epsilon, 1024.0 * tiny);
+            // What a gate has lost is multiplied by a sum of K products, each below 64 for normal values.
+            let gain = if is_gated { 64.0 * shape.k as f64 } else { 1.0 };
+            check = check.epilogue_error(8.0 * epsilon, 1024.0 * tiny * gain);
         }
         check
     }

@@ -6,6 +6,9 @@ use cute_rs::value::SwizzleWidth;
 
 use crate::{Error, Result};
 
+/// Bands of this many rows make the tiles in flight about as high as wide.
+const USUAL_BAND: u16 = 16;
+
 /// How a kernel brings tiles in and multiplies them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -22,7 +25,7 @@ pub enum Mainloop {
 /// ```
 /// use cute_gemm::KernelConfig;
 ///
-/// let config: KernelConfig = "wgmma warps=8x1 tile=128x256x64 stages=4 cluster=2x1 band=8".parse()?;
+/// let config: KernelConfig = "wgmma warps=8x1 tile=128x256x64 stages=4 cluster=2x1 band=16".parse()?;
 /// assert_eq!(config.to_string(), "wgmma tile=128x256x64 stages=4 warps=8x1 cluster=2x1");
 /// # Ok::<(), cute_gemm::Error>(())
 /// ```
@@ -56,8 +59,6 @@ pub struct KernelConfig {
     pub swapped: bool,
     /// `defer`: most of a tile's results wait in registers, and are stored between the next tile's MMAs.
     pub defers: bool,
-    /// `eager`: the next kernel may start as soon as this one has, rather than after its last load.
-    pub eager: bool,
 }
 
 impl KernelConfig {
@@ -70,19 +71,18 @@ impl KernelConfig {
             warps,
             cluster: [1, 1, 1],
             swizzle: SwizzleWidth::B128,
-            band: 8,
+            band: USUAL_BAND,
             splits: 1,
             prefetch: 0,
             ping_pong: false,
             swapped: false,
             defers: false,
-            eager: false,
         }
     }
 
     /// The same work, without the settings that only say in which order and how early it is done.
     pub(crate) fn without_pacing(self) -> Self {
-        Self { band: 1, prefetch: 0, eager: false, ..self }
+        Self { band: 1, prefetch: 0, ..self }
     }
 
     pub(crate) fn cluster_blocks(&self) -> usize {
@@ -112,19 +112,14 @@ impl fmt::Display for KernelConfig {
         // Each with the value that goes without saying.
         let numbers = [
             ("swizzle", self.swizzle.bytes(), SwizzleWidth::B128.bytes()),
-            ("band", self.band.into(), 8),
+            ("band", self.band.into(), USUAL_BAND.into()),
             ("splits", self.splits.into(), 1),
             ("prefetch", self.prefetch.into(), 0),
         ];
         for (key, value, _) in numbers.into_iter().filter(|(_, value, usual)| value != usual) {
             write!(f, " {key}={value}")?;
         }
-        let flags = [
-            ("pingpong", self.ping_pong),
-            ("swap", self.swapped),
-            ("defer", self.defers),
-            ("eager", self.eager),
-        ];
+        let flags = [("pingpong", self.ping_pong), ("swap", self.swapped), ("defer", self.defers)];
         flags.into_iter().filter(|&(_, is_set)| is_set).try_for_each(|(flag, _)| write!(f, " {flag}"))
     }
 }
@@ -157,7 +152,6 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             "pingpong" if word == key => config.ping_pong = true,
             "swap" if word == key => config.swapped = true,
             "defer" if word == key => config.defers = true,
-            "eager" if word == key => config.eager = true,
             "band" => [config.band] = numbers(key, value)?,
             "splits" => [config.splits] = numbers(key, value)?,
             "swizzle" => {
@@ -167,7 +161,7 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             _ => {
                 return Err(format!(
                     "`{word}` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, \
-                     pingpong, swap, defer and eager"
+                     pingpong, swap and defer"
                 ));
             }
         }

@@ -148,7 +148,6 @@ fn bind(
         Argument::Splits => Binding::Terms(kernel.splits.into()),
         Argument::Band => int(kernel.band.into()),
         Argument::Prefetch => int(kernel.prefetch.into()),
-        Argument::Eager => int(kernel.eager.into()),
         Argument::Alpha => Binding::Alpha(real),
         Argument::Beta => Binding::Beta(real),
         Argument::Scalar(role) => Binding::Scalar(role, real),
@@ -165,8 +164,6 @@ fn bind(
                 (extents.map(|extent| extent as u64), strides.map(|stride| stride as u64));
             let spec =
                 TensorMapSpec::for_box(tma_box, &extents, &strides).map_err(cute_runtime::Error::from)?;
-            let spec =
-                if kernel.band == 17 { spec.l2_promotion(cute_runtime::L2Promotion::B256) } else { spec }; // EXPERIMENT
             maps.push((place, spec));
             Binding::Map(maps.len() - 1)
         }

@@ -44,6 +44,8 @@ pub struct DeviceFacts {
     pub shared_bytes_per_sm: u32,
     /// The size of the L2 cache.
     pub l2_bytes: u64,
+    /// The peak bandwidth of the device's memory.
+    pub memory_bytes_per_second: u64,
     /// The CUDA version that the driver implements; `None` without a driver.
     pub driver_version: Option<Version>,
 }
@@ -51,14 +53,14 @@ pub struct DeviceFacts {
 impl DeviceFacts {
     /// The published figures of a target's best-known GPU. This needs no device.
     pub fn typical(arch: Arch) -> Self {
-        let (name, sm_count, threads_per_sm, l2_mib) = match arch {
-            Arch::Sm80 => ("A100", 108, 2048, 40),
-            Arch::Sm86 => ("RTX 3090", 82, 1536, 6),
-            Arch::Sm89 => ("RTX 4090", 128, 1536, 72),
-            Arch::Sm90a => ("H100 SXM", 132, 2048, 50),
-            Arch::Sm103a => ("B300", 148, 2048, 126),
-            Arch::Sm120a => ("RTX 5090", 170, 1536, 96),
-            _ => ("B200", 148, 2048, 126),
+        let (name, sm_count, threads_per_sm, l2_mib, gigabytes_per_second) = match arch {
+            Arch::Sm80 => ("A100", 108, 2048, 40, 2039),
+            Arch::Sm86 => ("RTX 3090", 82, 1536, 6, 936),
+            Arch::Sm89 => ("RTX 4090", 128, 1536, 72, 1008),
+            Arch::Sm90a => ("H100 SXM", 132, 2048, 50, 3352),
+            Arch::Sm103a => ("B300", 148, 2048, 126, 8000),
+            Arch::Sm120a => ("RTX 5090", 170, 1536, 96, 1792),
+            _ => ("B200", 148, 2048, 126, 8000),
         };
         let (major, minor) = arch.compute_capability();
         Self {
@@ -71,6 +73,7 @@ impl DeviceFacts {
             shared_bytes_per_block: arch.max_shared_bytes(),
             shared_bytes_per_sm: arch.max_shared_bytes() + 1024,
             l2_bytes: l2_mib << 20,
+            memory_bytes_per_second: gigabytes_per_second * 1_000_000_000,
             driver_version: None,
         }
     }

@@ -21,13 +21,15 @@ pub(crate) struct Traced {
     pub(super) digest: u64,
     pub(crate) uses: Vec<Use>,
     pub(crate) pairs_columns: bool,
+    /// About how many instructions a pair of elements takes.
+    pub(crate) instructions: usize,
     /// The instructions for one pair of elements, in `f32` and in `f64`.
     code: String,
 }
 
 impl Traced {
     pub(super) const IDENTITY: Self =
-        Self { digest: 0, uses: Vec::new(), pairs_columns: false, code: String::new() };
+        Self { digest: 0, uses: Vec::new(), pairs_columns: false, instructions: 0, code: String::new() };
 
     pub(crate) fn use_of(&self, role: Role) -> Option<Use> {
         self.uses.iter().copied().find(|used| used.role == role)
@@ -39,7 +41,7 @@ pub(super) fn trace(epilogue: &Epilogue) -> Result<Traced, String> {
     if pairings > 1 {
         return Err(format!("it pairs columns {pairings} times, but may do so once"));
     }
-    let (uses, mut code) = (RefCell::new(Vec::new()), String::new());
+    let (uses, mut code, mut instructions) = (RefCell::new(Vec::new()), String::new(), 0);
     for dtype in [DType::F32, DType::F64] {
         let kernel = Kernel::build("probe", Arch::Sm90a, 32, |k| {
             let memory = Tensor::new(
@@ -53,6 +55,10 @@ pub(super) fn trace(epilogue: &Epilogue) -> Result<Traced, String> {
         });
         let kernel = kernel.map_err(|error| error.to_string())?;
         let is_position = |line: &&str| line.trim_start().starts_with(".loc ") || line.starts_with(".file ");
+        if dtype == DType::F32 {
+            instructions =
+                kernel.ptx().lines().filter(|line| line.contains(".f32 ") && !line.contains(".reg")).count();
+        }
         code.extend(kernel.ptx().lines().filter(|line| !is_position(line)));
     }
     let uses: Vec<Use> = uses.into_inner();
@@ -61,7 +67,7 @@ pub(super) fn trace(epilogue: &Epilogue) -> Result<Traced, String> {
     }
     let mut hasher = DefaultHasher::new();
     (&uses, &code).hash(&mut hasher);
-    Ok(Traced { digest: hasher.finish(), uses, pairs_columns: pairings == 1, code })
+    Ok(Traced { digest: hasher.finish(), uses, pairs_columns: pairings == 1, instructions, code })
 }
 
 /// Stands in for every tensor with elements of one array.

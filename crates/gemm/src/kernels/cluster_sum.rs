@@ -89,8 +89,14 @@ impl ClusterSum {
         let registers = |_| Registers::tensor(spec.math.types[2], layout.clone());
         let slices: Vec<_> = (0..blocks).map(registers).collect::<Result<_>>()?;
         when(takes_part, || {
-            for (rank, slice) in (0..blocks).zip(&slices) {
-                let sums = self.0.with_engine(self.0.engine().in_block(rank));
+            // Each block starts with its own sums, which it has at hand, so no two ask the same block at once.
+            for (ahead, slice) in (0..).zip(&slices) {
+                let memory = *self.0.engine();
+                let sums = self.0.with_engine(if ahead == 0 {
+                    memory
+                } else {
+                    memory.in_block((cluster_rank() + ahead) % blocks)
+                });
                 let band =
                     owner.partition(Operand::C, &sums.local_tile(work.shape(), (cluster_rank(), 0))?)?;
                 copy_vectorized(&band, &owner.partition(Operand::C, slice)?, None)?;

@@ -18,8 +18,8 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
     if spec.config.cluster != [1; 3] {
         return Err("this mainloop has no clusters".to_owned());
     }
-    if spec.config.ping_pong || spec.config.defers || spec.config.eager || spec.config.prefetch > 0 {
-        return Err("only wgmma has pingpong, defer, eager and prefetch".to_owned());
+    if spec.config.ping_pong || spec.config.defers || spec.config.prefetch > 0 {
+        return Err("only wgmma has pingpong, defer and prefetch".to_owned());
     }
     let step = atoms::warp_mma(spec).map_err(|error| error.to_string())?.tile_shape()[2];
     if spec.tile()[2] % (2 * step) != 0 {

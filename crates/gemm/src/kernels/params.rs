@@ -22,7 +22,6 @@ pub(crate) enum Argument {
     Splits,
     Band,
     Prefetch,
-    Eager,
     Alpha,
     Beta,
     Scalar(Role),

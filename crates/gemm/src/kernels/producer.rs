@@ -11,31 +11,16 @@ use super::shared_tiles;
 use super::spec::GemmSpec;
 use crate::Role;
 
-/// What a block does about the kernels before and after it.
-pub(super) struct Overlap {
-    /// The tiles of K to ask into L2 before the kernel before has finished.
-    prefetch: Int,
-    pub(super) is_eager: Pred,
-}
-
-impl Overlap {
-    pub(super) fn declare(declare: &mut Declare<'_>) -> Self {
-        Self {
-            prefetch: declare.setting(Argument::Prefetch),
-            is_eager: declare.flag(Argument::Eager).equals(1),
-        }
-    }
-}
-
+/// `prefetch` is how many tiles of K to ask into L2 before the kernel before has finished.
 pub(super) fn produce(
     spec: &GemmSpec,
     params: &Params,
     factors: &[Factor; 2],
-    overlap: &Overlap,
+    prefetch: Int,
     ring: RingProducer,
 ) -> Result {
     comment("Producer");
-    let (depth, prefetch) = (spec.tile()[2], Var::int(overlap.prefetch, overlap.prefetch.range()));
+    let (depth, prefetch) = (spec.tile()[2], Var::int(prefetch, prefetch.range()));
     for_each_tile(spec, params, |work| {
         let [a, b] = factors.each_ref().map(|factor| factor.coords(work, params, depth)); // (rows, depth, K tiles)
         let coords = [a?, b?];

@@ -7,9 +7,9 @@ use super::accumulator::Accumulator;
 use super::backlog::{self, Backlog};
 use super::cluster_sum::{self, ClusterSum};
 use super::finish::Finisher;
-use super::params::{Declare, Params};
+use super::params::{Argument, Declare, Params};
 use super::ping_pong::{Baton, Player};
-use super::producer::{Factor, Overlap, produce};
+use super::producer::{Factor, produce};
 use super::scheduler::{Work, cluster_layout, for_each_tile};
 use super::spec::GemmSpec;
 use super::staging::{ROWS, Staging, StagingBuffers};
@@ -80,11 +80,10 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
         }
         let stages_start = k.shared_mark();
         let declare = &mut Declare { builder: k, arguments: &mut arguments };
-        let (params, overlap) = (Params::declare(declare, spec)?, Overlap::declare(declare));
+        let (params, prefetch) = (Params::declare(declare, spec)?, declare.setting(Argument::Prefetch));
         let factors = [Factor::declare(declare, spec, Role::A)?, Factor::declare(declare, spec, Role::B)?];
         let staging = Staging::of(spec).map(|staging| staging.declare(declare)).transpose()?;
 
-        when(overlap.is_eager, let_later_kernels_start)?;
         let (warp, producer_warp) = (warp_uniform(thread_idx(0) / WARP), spec.mma_threads() / WARP);
         when(warp.equals(producer_warp), || {
             let maps = factors.iter().map(|factor| &factor.map).chain(staging.iter().flat_map(|to| to.map()));
@@ -104,7 +103,7 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
         let producer = || {
             traded.inspect(|&[registers, _]| lower_registers_to(registers));
             when(warp.equals(producer_warp), || {
-                when(elect_one(), || produce(spec, &block.params, &block.factors, &overlap, ring.producer()))
+                when(elect_one(), || produce(spec, &block.params, &block.factors, prefetch, ring.producer()))
             })
         };
         if_else(warp.lt(producer_warp), consumer, producer)

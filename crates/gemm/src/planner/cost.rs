@@ -1,122 +1,234 @@
 //! Estimates how long a kernel takes, in SM cycles.
+//!
+//! Blocks work through their tiles in waves, one step of K at a time, while DRAM delivers the operands. Launching
+//! comes before that, and the last epilogue and any adding of slices after it.
 
 use super::Planner;
 use super::family::{DEPTH_BYTES, Member};
+use super::rates::*;
 use crate::{DType, KernelConfig, Mainloop, Role};
 
-impl Planner<'_> {
-    /// M and N, as the kernel of `config` sees them.
-    fn extents(&self, config: &KernelConfig, rows: usize) -> [usize; 2] {
-        if config.swapped { [self.shape.n, rows] } else { [rows, self.shape.n] }
-    }
+/// The results that the rates of an epilogue are for.
+const RESULT_BYTES: f64 = 2.0;
 
-    /// The clusters side by side along M and N.
-    fn grid(&self, config: &KernelConfig, rows: usize) -> [usize; 2] {
-        let extents = self.extents(config, rows);
-        [0, 1]
-            .map(|side| extents[side].div_ceil(usize::from(config.tile[side] * config.cluster[side])).max(1))
-    }
+/// One kernel on a problem of some number of rows.
+pub(super) struct Schedule<'a> {
+    planner: &'a Planner<'a>,
+    config: KernelConfig,
+    per_sm: f64,
+    /// M and N, and the tile's M, N and K, as the kernel sees them.
+    extents: [f64; 2],
+    tile: [f64; 3],
+    waves: f64,
+    /// The blocks of a wave, and the SMs that they can be placed on.
+    blocks: f64,
+    sms: f64,
+}
 
-    /// The clusters that cover the result once.
-    pub(super) fn clusters(&self, config: &KernelConfig, rows: usize) -> usize {
-        self.grid(config, rows).into_iter().fold(self.shape.batch.max(1), usize::saturating_mul)
-    }
-
-    /// A cluster lies within one group of some 16 SMs, so clusters of four leave some over.
-    pub(super) fn usable_sms(&self, config: &KernelConfig) -> usize {
-        let sms = self.facts.sm_count as usize;
-        if config.cluster_blocks() > 2 { sms * 10 / 11 } else { sms }.max(config.cluster_blocks())
-    }
-
-    pub(super) fn cycles(&self, member: &Member, rows: usize) -> f64 {
-        let (config, shape) = (&member.config, self.shape);
-        let spec = self.spec(config);
-        let [m, n] = self.extents(config, rows).map(|x| x as f64);
-        let (k, batch) = (shape.k as f64, shape.batch as f64);
-        let [tm, tn, tk] = config.tile.map(f64::from);
-        let [cm, cn, ck] = config.cluster.map(f64::from);
-        let [gm, gn] = self.grid(config, rows).map(|x| x as f64);
-        let (e, splits, share) =
-            (shape.math.types[0].bytes() as f64, f64::from(config.splits), f64::from(member.per_sm));
-        let out = spec.format(Role::D).dtype.bytes() as f64;
-        let o = if config.splits > 1 { 4.0 } else { out };
-        let (cs, usable) = (cm * cn * ck, self.usable_sms(config) as f64);
-        let turns = gm * gn * batch.max(1.0) * splits;
-        let waves = (turns / (usable * share / cs).floor()).ceil();
-        let grid = (turns / waves).ceil() * cs;
-        let co = (grid / usable).ceil();
-        let (ra, rb) = (tm.min(m), tn.min(n));
-        let oob = tm - ra + tn - rb;
-        let mut st = self.straddling.map(usize::from);
-        if config.swapped {
-            st.reverse()
+impl<'a> Schedule<'a> {
+    pub(super) fn new(planner: &'a Planner<'a>, Member { config, per_sm }: Member, rows: usize) -> Self {
+        let (sms, in_cluster) = (planner.usable_sms(&config), config.cluster_blocks());
+        let turns = planner.clusters(&config, rows) as f64 * f64::from(config.splits);
+        let waves = (turns / (sms * usize::from(per_sm) / in_cluster) as f64).ceil();
+        Self {
+            planner,
+            config,
+            per_sm: per_sm.into(),
+            extents: planner.extents(&config, rows).map(|extent| extent as f64),
+            tile: config.tile.map(f64::from),
+            waves,
+            blocks: (turns / waves).ceil() * in_cluster as f64,
+            sms: sms as f64,
         }
-        let rowb = tk * e / DEPTH_BYTES as f64;
-        let solo = config.warps[0] == 4 || config.ping_pong;
-        let promo = if !shape.math.promotes {
-            1.0
-        } else if solo {
-            1.66
+    }
+
+    pub(super) fn cycles(&self) -> f64 {
+        let (computing, reading) = (self.computing(), self.reading());
+        let bulk = at_once([computing, reading]) + EXPOSED_SHARE * computing.min(reading);
+        let last_epilogue = self.stores() + self.fusion() + self.result_bytes() / self.waves * LAST_BYTE;
+        self.launch() + bulk + last_epilogue + self.workspace_sum()
+    }
+
+    /// The tiles of K to ask into L2 before the kernel before has ended.
+    ///
+    /// DRAM idles for about a microsecond between two kernels, and for twice that if slices are added in between.
+    /// Asking for more only delays the first loads, and a kernel that is not bound by DRAM needs just those.
+    pub(super) fn prefetch(&self) -> u16 {
+        const IDLE_BYTES: f64 = 4e6;
+        let bytes_in_step = self.operand_bytes() / self.steps().max(1.0) / self.waves;
+        let idle_bytes =
+            IDLE_BYTES / self.slowness_of_dram() * if self.config.splits > 1 { 2.0 } else { 1.0 };
+        let is_worth_it = self.operand_bytes() < idle_bytes
+            || self.config.splits > 1
+            || 2.0 * self.reading() > self.computing();
+        if is_worth_it { (idle_bytes / bytes_in_step).round().clamp(2.0, 16.0) as u16 } else { 2 }
+    }
+
+    fn launch(&self) -> f64 {
+        let [cluster_m, cluster_n, _] = self.config.cluster;
+        LAUNCH - cost_if(self.leaves_room(), OVERLAPPED_LAUNCH)
+            + cost_if(cluster_m * cluster_n > 1, MULTICAST)
+            + cost_if(self.config.ping_pong, PING_PONG)
+    }
+
+    fn leaves_room(&self) -> bool {
+        2.0 * self.blocks <= f64::from(self.planner.facts.sm_count) * self.per_sm
+    }
+
+    /// The blocks on the busiest SM.
+    fn sharing(&self) -> f64 {
+        (self.blocks / self.sms).ceil()
+    }
+
+    fn is_alone_on_its_tile(&self) -> bool {
+        self.config.ping_pong || self.config.warps == [4, 1]
+    }
+
+    fn steps(&self) -> f64 {
+        ((self.planner.shape.k as f64 / self.tile[2]).ceil() / self.config.slices() as f64).ceil()
+    }
+
+    /// The rows of 128 bytes that a step advances by.
+    fn depth(&self) -> f64 {
+        self.tile[2] * self.planner.shape.math.types[0].bytes() as f64 / DEPTH_BYTES as f64
+    }
+
+    /// From a block's first MMA to its last.
+    fn computing(&self) -> f64 {
+        let (mainloop, stores, fusion) = (self.steps() * self.step(), self.stores(), self.fusion());
+        let turn = if self.config.cluster[2] > 1 {
+            mainloop + stores + fusion + RELAUNCH
+        } else if self.config.ping_pong || self.sharing() > 1.0 {
+            at_once([mainloop, (stores + fusion) * self.sharing() / 2.0])
+                + EXPOSED_BESIDE_MMAS * (stores + fusion)
+        } else if self.config.defers {
+            at_once([mainloop, stores]) + EXPOSED_IF_DEFERRED * stores + fusion
         } else {
-            1.04
+            mainloop + stores + fusion
         };
-        let (tens, smem) = match (config.mainloop, shape.math.types[0]) {
-            (Mainloop::Wgmma, _) => (tm * tn / 32.0 * promo, 1.0 * (tm + tn * tm / 64.0)),
-            (_, dtype) => (
-                tm * tn
-                    / match dtype {
-                        DType::F32 => 3.2,
-                        DType::F64 => 7.0,
-                        _ => 20.0,
-                    },
-                tm * f64::from(config.warps[1] + 1) + tn * f64::from(config.warps[0] + 1),
-            ),
+        let is_crowded =
+            self.per_sm > self.sharing() && 2.0 * self.blocks > f64::from(self.planner.facts.sm_count);
+        let crowding = if self.config.cluster_blocks() > 1 { CLUSTER_CROWDING } else { CROWDING };
+        ((self.waves - 1.0) * turn + mainloop) * (1.0 + cost_if(is_crowded, crowding))
+    }
+
+    /// One step of K, in each of the blocks of an SM.
+    fn step(&self) -> f64 {
+        let (mut fetching, mut from_l2) = (0.0, 0.0);
+        for side in 0..2 {
+            let straddling = usize::from(self.planner.straddling[side ^ usize::from(self.config.swapped)]);
+            let rows = self.tile[side].min(self.extents[side]);
+            let absent = cost_if(self.config.mainloop == Mainloop::Wgmma, self.tile[side] - rows);
+            fetching += rows * FETCHED_ROW[straddling] + absent * ABSENT_ROW;
+            from_l2 += rows / f64::from(self.config.cluster[1 - side]) * L2_ROW[straddling];
+        }
+        let [multiplying, loading] = self.multiplying_and_loading();
+        let throughput =
+            self.sharing() * self.depth() * (at_once([multiplying, loading, fetching]) + from_l2);
+        at_once([throughput, STEP + STEP_ROW * self.depth(), LATENCY / f64::from(self.config.stages - 1)])
+    }
+
+    /// What a row of K costs the arithmetic units, and shared memory.
+    fn multiplying_and_loading(&self) -> [f64; 2] {
+        let ([m, n, _], math) = (self.tile, self.planner.shape.math);
+        if self.config.mainloop == Mainloop::Wgmma {
+            let promotion = if self.is_alone_on_its_tile() { LONE_PROMOTION } else { PROMOTION };
+            // Each 64 rows read their own A and all of B.
+            return [
+                m * n / WGMMA_ELEMENTS * (1.0 + cost_if(math.promotes, promotion)),
+                SHARED_ROW * (m + n * m / 64.0),
+            ];
+        }
+        let [warps_m, warps_n] = self.config.warps.map(f64::from);
+        let loading = SHARED_ROW * (m * (warps_n + 1.0) + n * (warps_m + 1.0));
+        let elements = match math.types[0] {
+            DType::F32 => F32_ELEMENTS,
+            DType::F64 => F64_ELEMENTS,
+            _ => MMA_SYNC_ELEMENTS,
         };
-        let fetch = 1.7 * (ra * [1.0, 1.05, 1.22][st[0]] + rb * [1.0, 1.05, 1.22][st[1]]) + 6.4 * oob;
-        let l2 = ra / cn * [1.0, 1.55, 2.2][st[0]] + rb / cm * [1.0, 1.55, 2.2][st[1]];
-        let thr = co * rowb * (norm([tens, smem, fetch, l2 * grid.min(usable) * 0.015]) + 0.024 * l2);
-        let step = norm([thr, 43.0 + 160.0 * rowb, 1072.0 / f64::from(config.stages - 1)]);
-        let fine = config.tile[1] % 32 != 0 && !config.swapped;
-        let heavy = if spec.epilogue.is_identity() { 1.0 } else { 2.0 };
-        let one = if ck > 1.0 {
-            1300.0 + tm * tn * 0.25
-        } else {
-            400.0
-                + heavy
-                    * tm
-                    * tn
-                    * 0.0626
-                    * (o / 2.0).sqrt()
-                    * if fine { 1.3 } else { 1.0 }
-                    * if solo { 1.08 } else { 1.0 }
+        [m * n / elements + EXPOSED_LOADS * loading, loading]
+    }
+
+    /// Reading A and B once, and writing all but the last wave's results.
+    fn reading(&self) -> f64 {
+        let idle_share = 1.0 - self.blocks.min(self.sms) / f64::from(self.planner.facts.sm_count);
+        let bulk = self.depth() * self.tile[0].max(self.tile[1]) / 256.0;
+        let waste = self.rereading() + IDLE_SMS * idle_share + BULKY_LOADS * bulk;
+        let writing = self.result_bytes() * (1.0 - 1.0 / self.waves) * WRITTEN_BYTE;
+        (self.operand_bytes() * READ_BYTE * (1.0 + waste) + writing) * self.slowness_of_dram()
+    }
+
+    /// The blocks that read the same rows of the larger operand had best be neighbours in the grid.
+    fn rereading(&self) -> f64 {
+        let (smaller, [cluster_m, cluster_n, cluster_k]) =
+            (usize::from(self.extents[1] <= self.extents[0]), self.config.cluster);
+        let readers =
+            (self.extents[smaller] / self.tile[smaller]).ceil() / f64::from(self.config.cluster[smaller]);
+        let are_near = match smaller {
+            0 => cluster_n * cluster_k == 1,
+            _ => cluster_n > 1 || self.config.band == 1 && cluster_m * cluster_k == 1,
         };
-        let per = (k / tk / splits / ck).ceil() * step;
-        let turn = if ck > 1.0 {
-            per + one + 2400.0
-        } else if config.ping_pong || co > 1.0 {
-            norm([per, one * co / 2.0]) + 0.3 * one
-        } else if config.defers {
-            norm([per, one]) + one * (1.0 - 0.55 / heavy)
-        } else {
-            per + one
-        };
-        let work = ((waves - 1.0) * turn + per) * if share > co && 2.0 * grid > usable { 1.3 } else { 1.0 };
-        let outb = m * n * batch * out;
-        let dram = (m + n) * k * e * batch * 0.00042 + outb * 0.0004 * (1.0 - 1.0 / waves);
-        let tail = one + outb * 0.0003 / waves + if config.defers { 50.0 } else { 0.0 };
-        let red =
-            if splits > 1.0 { 2600.0 + 30.0 * splits + m * n * batch * splits * 4.0 * 0.0006 } else { 0.0 };
-        2550.0 - if 2.0 * grid <= usable * share { 500.0 } else { 0.0 }
-            + norm([work, dram])
-            + 0.2 * work.min(dram)
-            + tail
-            + red
-            + if cm * cn > 1.0 { 150.0 } else { 0.0 }
-            + if config.ping_pong { 80.0 } else { 0.0 }
+        cost_if(readers > 1.0, if are_near { NEAR_READERS } else { FAR_READERS })
+    }
+
+    fn slowness_of_dram(&self) -> f64 {
+        FITTED_BANDWIDTH / self.planner.facts.memory_bytes_per_second.max(1) as f64
+    }
+
+    fn operand_bytes(&self) -> f64 {
+        let shape = self.planner.shape;
+        (self.extents[0] + self.extents[1])
+            * shape.k as f64
+            * shape.batch as f64
+            * shape.math.types[0].bytes() as f64
+    }
+
+    fn results(&self) -> f64 {
+        self.extents[0] * self.extents[1] * self.planner.shape.batch as f64
+    }
+
+    fn result_type(&self) -> DType {
+        self.planner.spec(&self.config).format(Role::D).dtype
+    }
+
+    fn result_bytes(&self) -> f64 {
+        self.results() * self.result_type().bytes() as f64
+    }
+
+    /// Getting one tile's sums on their way to memory.
+    fn stores(&self) -> f64 {
+        let (config, elements) = (&self.config, self.tile[0] * self.tile[1]);
+        if config.cluster[2] > 1 {
+            return CLUSTER_SUM
+                + cost_if(config.cluster[2] > 2, LARGER_CLUSTER_SUM)
+                + elements * CLUSTER_SUM_ELEMENT;
+        }
+        let dtype = if config.splits > 1 { self.planner.shape.math.types[2] } else { self.result_type() };
+        let is_narrow = !config.swapped && usize::from(config.tile[1]) * dtype.bytes() % 64 != 0;
+        let slowness = (1.0 + cost_if(is_narrow, NARROW_STORES))
+            * (1.0 + cost_if(self.is_alone_on_its_tile(), LONE_STORES));
+        EPILOGUE + elements * STORED_ELEMENT * (dtype.bytes() as f64 / RESULT_BYTES).sqrt() * slowness
+    }
+
+    /// Running the fused epilogue on one tile.
+    fn fusion(&self) -> f64 {
+        let elements =
+            cost_if(self.config.splits == 1, self.tile[0] * self.tile[1] / f64::from(self.config.cluster[2]));
+        elements * self.planner.fused_instructions * FUSED_INSTRUCTION
+    }
+
+    fn workspace_sum(&self) -> f64 {
+        let bytes =
+            self.results() * f64::from(self.config.splits) * self.planner.shape.math.types[2].bytes() as f64;
+        cost_if(self.config.splits > 1, WORKSPACE_SUM + bytes * WORKSPACE_BYTE)
     }
 }
 
-/// The time of things that happen at once: a little more than the longest.
-fn norm<const N: usize>(times: [f64; N]) -> f64 {
+fn cost_if(applies: bool, cost: f64) -> f64 {
+    if applies { cost } else { 0.0 }
+}
+
+/// The time of things that happen at once: the longest, and a little more if another is nearly as long.
+fn at_once<const N: usize>(times: [f64; N]) -> f64 {
     times.into_iter().map(|time| time.powi(8)).sum::<f64>().sqrt().sqrt().sqrt()
 }

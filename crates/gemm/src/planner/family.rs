@@ -62,7 +62,9 @@ impl Planner<'_> {
         for swapped in [false, true] {
             for (m, warps, ping_pong) in WGMMA_BLOCKS {
                 let narrowest = if ping_pong { 96 } else { 0 };
-                for n in [8].into_iter().chain((16..=256).step_by(16)).filter(|&n| n >= narrowest) {
+                // Unless the kernel is swapped, N runs along D's rows, where stores of 16 bytes would be slow.
+                let is_of_use = |&n: &u16| n >= narrowest && (n % 16 == 0 || swapped && (n == 8 || n > 96));
+                for n in (8..=256).step_by(8).filter(is_of_use) {
                     let plain = KernelConfig::new(Mainloop::Wgmma, [m, n, depth], 16, [warps, 1]);
                     let plain = KernelConfig { ping_pong, swapped, ..plain };
                     self.each_schedule(plain, add);

@@ -1,7 +1,7 @@
 //! The few kernels that serve every M of one weight matrix.
 //!
 //! A server sees each M from 1 to thousands, and a kernel takes a tenth of a second to compile. So the planner
-//! first finds the best kernels for some round values of M, and then chooses among those alone.
+//! first picks a menu of kernels that between them serve a wide sample of M well, and then chooses among those.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -12,13 +12,7 @@ use crate::{DeviceFacts, kernels::GemmSpec};
 /// With the two kernels that add slices of K, and two that repack, that makes 24.
 const MOST_KERNELS: usize = 20;
 
-/// The values of M that get their own best kernel while there is room, the likeliest first.
-const ROUND_ROWS: [usize; 36] = [
-    8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 384, 768, 1536, 3072, 192, 96, 48, 6144, 2304,
-    1280, 640, 2560, 320, 4352, 896, 1792, 3584, 160, 448, 5120, 1152, 224, 7168, 16384, 80,
-];
-
-/// Finding a menu takes about a millisecond, and the one-call API plans each call.
+/// Finding a menu takes some milliseconds, and the one-call API plans each call.
 static KNOWN: LazyLock<Mutex<HashMap<Key, Arc<[Member]>>>> = LazyLock::new(Mutex::default);
 const MOST_KNOWN: usize = 512;
 
@@ -54,21 +48,42 @@ impl Planner<'_> {
         menu
     }
 
+    /// Adds, one at a time, the kernel that takes most off the sample's losses.
     fn find_menu(&self) -> Arc<[Member]> {
-        let (family, mut menu) = (self.family(), Vec::new());
-        // One kernel must apply at any M, even if all the winners split K.
-        let unsplit: Vec<Member> =
-            family.iter().copied().filter(|member| member.config.slices() == 1).collect();
-        let fallback = self.best(&unsplit, 16384);
-        let winners = ROUND_ROWS.into_iter().filter_map(|rows| self.best(&family, rows));
-        for (member, _) in fallback.into_iter().chain(winners) {
-            if !menu.contains(&member) {
-                menu.push(member);
-            }
-            if menu.len() == MOST_KERNELS {
-                break;
-            }
+        let (family, (sample, weights)): (_, (Vec<_>, Vec<_>)) = (self.family(), sample().unzip());
+        let cycles = |&member| {
+            let at =
+                |&rows| self.settle(member, rows).map_or(f64::INFINITY, |member| self.cycles(member, rows));
+            sample.iter().map(at).collect()
+        };
+        let cycles: Vec<Vec<f64>> = family.iter().map(cycles).collect();
+        let least = |at: usize| cycles.iter().map(|cycles| cycles[at]).fold(f64::INFINITY, f64::min);
+        let least: Vec<f64> = (0..sample.len()).map(least).collect();
+
+        // A loss counts with its square too, so that no M is left far behind. It starts infinite, so the first
+        // kernel is one that applies to every M.
+        let loss = |cycles: f64, at: usize| {
+            let excess = cycles / least[at] - 1.0;
+            weights[at] * (excess + 10.0 * excess * excess)
+        };
+        let (mut menu, mut served) = (Vec::new(), vec![f64::INFINITY; sample.len()]);
+        while menu.len() < MOST_KERNELS {
+            let total =
+                |more: &[f64]| (0..sample.len()).map(|at| loss(served[at].min(more[at]), at)).sum::<f64>();
+            let totals = cycles.iter().map(|cycles| total(cycles)).enumerate();
+            let best = totals.min_by(|x, y| x.1.total_cmp(&y.1)).filter(|best| best.1 < total(&served));
+            let Some((index, _)) = best else { break };
+            menu.push(family[index]);
+            served.iter_mut().zip(&cycles[index]).for_each(|(served, &cycles)| *served = served.min(cycles));
         }
         menu.into()
     }
+}
+
+/// Values of M up to 8192 that have at most four significant bits, each with a weight. The rounder it is, the
+/// likelier it is to be asked for.
+fn sample() -> impl Iterator<Item = (usize, f64)> {
+    let significant_bits = |rows: usize| rows.ilog2() + 1 - rows.trailing_zeros();
+    let rows = (8..=8192).step_by(8).filter(move |&rows| significant_bits(rows) <= 4);
+    rows.map(move |rows| (rows, [8.0, 3.0, 1.0, 1.0][significant_bits(rows) as usize - 1]))
 }

@@ -3,7 +3,9 @@
 mod cost;
 mod family;
 mod menu;
+mod rates;
 
+use cost::Schedule;
 use family::Member;
 
 use crate::kernels::GemmSpec;
@@ -14,6 +16,7 @@ use crate::{Arch, DType, DeviceFacts, Epilogue, KernelConfig, Mainloop, Result, 
 const MOST_SPLITS: usize = 32;
 /// The fewest tiles of K that are worth a slice.
 const SHORTEST_SLICE: usize = 4;
+const FEW_COLUMNS: usize = 8;
 
 /// The best family of instructions for a problem.
 pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
@@ -30,6 +33,8 @@ pub(crate) struct Planner<'a> {
     specs: [GemmSpec; 2],
     /// For A and B: 0 if their rows start at cache lines, 1 if only at sectors, and else 2.
     straddling: [u8; 2],
+    /// What the epilogue spends on an element.
+    fused_instructions: f64,
 }
 
 impl<'a> Planner<'a> {
@@ -50,46 +55,82 @@ impl<'a> Planner<'a> {
             let bytes = pitch * shape.math.types[0].bytes() as i64;
             u8::from(bytes % 128 != 0) + u8::from(bytes % 32 != 0)
         });
-        Ok(Self { shape, facts, specs: [spec(shape)?, spec(&shape.swapped())?], straddling })
+        let fused_instructions = epilogue.traced()?.instructions as f64 / 2.0;
+        Ok(Self {
+            shape,
+            facts,
+            fused_instructions,
+            specs: [spec(shape)?, spec(&shape.swapped())?],
+            straddling,
+        })
     }
 
     /// `None` if the device has too little shared memory for any kernel.
     pub(crate) fn choose(&self) -> Option<KernelConfig> {
-        self.best(&self.menu(), self.rows()).map(|(_, config)| config)
+        self.ranked(&self.menu()).next()
     }
 
     /// The whole family, the kernel that the cost model likes best first.
     pub(crate) fn rank(&self) -> Vec<KernelConfig> {
-        let mut ranked: Vec<_> =
-            self.family().iter().filter_map(|member| self.weigh(member, self.rows())).collect();
-        ranked.sort_by(|x, y| x.0.total_cmp(&y.0));
+        let mut ranked: Vec<_> = self.ranked(&self.family()).collect();
         ranked.dedup();
-        ranked.into_iter().map(|(_, config)| config).collect()
+        ranked
     }
 
-    fn best(&self, members: &[Member], rows: usize) -> Option<(Member, KernelConfig)> {
-        let weighed = members.iter().filter_map(|member| Some((*member, self.weigh(member, rows)?)));
-        weighed.min_by(|x, y| x.1.0.total_cmp(&y.1.0)).map(|(member, (_, config))| (member, config))
+    fn ranked(&self, members: &[Member]) -> impl Iterator<Item = KernelConfig> + use<'_, 'a> {
+        let weigh = |&member| {
+            self.settle(member, self.rows()).map(|member| (self.cycles(member, self.rows()), member))
+        };
+        let mut weighed: Vec<_> = members.iter().filter_map(weigh).collect();
+        weighed.sort_by(|x, y| x.0.total_cmp(&y.0));
+        weighed.into_iter().map(|(_, member)| match member.config.mainloop {
+            Mainloop::Wgmma => KernelConfig {
+                prefetch: Schedule::new(self, member, self.rows()).prefetch(),
+                ..member.config
+            },
+            Mainloop::MmaSync => member.config,
+        })
     }
 
-    /// The member's time for a problem of `rows` rows, and its settings for that. `None` if it would split K
-    /// where there is no need.
-    fn weigh(&self, member: &Member, rows: usize) -> Option<(f64, KernelConfig)> {
-        let mut config = member.config;
-        let blocks = self.clusters(&config, rows).saturating_mul(config.cluster_blocks());
+    /// Gives a member its splits and band for a problem of `rows` rows. `None` if it would split K where there is
+    /// no need.
+    fn settle(&self, mut member: Member, rows: usize) -> Option<Member> {
+        let config = &mut member.config;
         if config.splits > 1 {
+            let blocks = self.clusters(config, rows).saturating_mul(config.cluster_blocks());
             let slice = usize::from(config.tile[2]) * usize::from(config.cluster[2]) * SHORTEST_SLICE;
-            let to_fill = self.usable_sms(&config) / blocks.max(1);
-            config.splits = to_fill.min(self.shape.k / slice).min(MOST_SPLITS) as u16;
-            if config.splits < 2 {
-                return None;
-            }
+            let splits = (self.usable_sms(config) / blocks).min(self.shape.k / slice).min(MOST_SPLITS);
+            config.splits = Some(splits as u16).filter(|&splits| splits > 1)?;
         }
-        config.band = 16;
-        if config.mainloop == Mainloop::Wgmma {
-            config.prefetch = 4;
+        // With few columns of tiles, going across first reads each row of the tall operand once.
+        let [m, n] = self.extents(config, rows);
+        if m >= n && n.div_ceil(config.tile[1].into()) <= FEW_COLUMNS {
+            config.band = 1;
         }
-        Some((self.cycles(&Member { config, ..*member }, rows), config))
+        Some(member)
+    }
+
+    fn cycles(&self, member: Member, rows: usize) -> f64 {
+        Schedule::new(self, member, rows).cycles()
+    }
+
+    /// M and N, as the kernel of `config` sees them.
+    fn extents(&self, config: &KernelConfig, rows: usize) -> [usize; 2] {
+        if config.swapped { [self.shape.n, rows] } else { [rows, self.shape.n] }
+    }
+
+    /// The clusters that cover the result once.
+    fn clusters(&self, config: &KernelConfig, rows: usize) -> usize {
+        let extents = self.extents(config, rows);
+        let along =
+            |side: usize| extents[side].div_ceil(usize::from(config.tile[side] * config.cluster[side]));
+        along(0).saturating_mul(along(1)).saturating_mul(self.shape.batch).max(1)
+    }
+
+    /// A cluster lies within one group of some 16 SMs, so clusters of four leave some over.
+    fn usable_sms(&self, config: &KernelConfig) -> usize {
+        let sms = self.facts.sm_count as usize;
+        if config.cluster_blocks() > 2 { sms * 10 / 11 } else { sms }.max(config.cluster_blocks())
     }
 
     /// The rows of a matrix, or of an average group.

@@ -1,4 +1,4 @@
-//! The tuner's second pass. A kernel's band, prefetching and eagerness are its arguments, so trying other
+//! The tuner's second pass. A kernel's band and prefetching are its arguments, so trying other
 //! values compiles nothing.
 
 use super::Trial;
@@ -14,12 +14,9 @@ pub(super) fn variants(trials: &[Trial]) -> Vec<KernelConfig> {
     timed.sort_by(|x, y| x.0.total_cmp(&y.0));
     let mut variants = Vec::new();
     for (_, kernel) in timed.into_iter().take(KERNELS) {
-        let mut changed = [kernel.band, 8, 17].map(|band| KernelConfig { band, ..kernel }).to_vec();
+        let mut changed = [kernel.band, 1, 8, 16].map(|band| KernelConfig { band, ..kernel }).to_vec();
         if kernel.mainloop == Mainloop::Wgmma {
-            for eager in [false, true] {
-                let depths = [0, 2, 4, 8, 16, 32, 64];
-                changed.extend(depths.map(|prefetch| KernelConfig { prefetch, eager, ..kernel }));
-            }
+            changed.extend([0, 2, 4, 8, 16].map(|prefetch| KernelConfig { prefetch, ..kernel }));
         }
         for variant in changed {
             if !variants.contains(&variant) {

@@ -20,7 +20,7 @@ fn malformed_text_is_refused() {
         ("mma swizzle=48", "`swizzle` must be 16, 32, 64 or 128"),
         (
             "mma tiles=1",
-            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, pingpong, swap, defer and eager",
+            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, pingpong, swap and defer",
         ),
     ];
     for (text, reason) in texts {

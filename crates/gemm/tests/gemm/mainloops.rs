@@ -68,7 +68,7 @@ fn wgmma_is_exact_in_each_configuration(device: &Device) {
         "wgmma tile=64x64x64 stages=3 warps=4x1 cluster=4x1 swizzle=32",
         "wgmma tile=64x40x16 stages=5 warps=4x1 swizzle=16 band=3",
         "wgmma tile=128x208x64 stages=4 warps=8x1 cluster=2x1 pingpong prefetch=2",
-        "wgmma tile=64x112x64 stages=2 warps=8x1 pingpong swap eager",
+        "wgmma tile=64x112x64 stages=2 warps=8x1 pingpong swap",
         "wgmma tile=192x192x64 stages=3 warps=12x1 cluster=1x2 prefetch=16",
         "wgmma tile=256x144x64 stages=3 warps=8x1 swap",
         "wgmma tile=128x256x64 stages=3 warps=8x1 cluster=2x1 defer",

@@ -201,7 +201,7 @@ impl Draw {
             } else {
                 self.pick(&["1x1", "1x1", "2x1", "1x2", "2x2"])
             };
-            let pacing = self.pick(&["", "prefetch=2", "prefetch=9 eager"]);
+            let pacing = self.pick(&["", "prefetch=2", "prefetch=9"]);
             ("wgmma", [rows, columns], warps, format!("cluster={cluster} {pacing}"))
         } else {
             let tiles = [

@@ -71,6 +71,13 @@ fn read_facts(ordinal: usize, driver: &Driver) -> Result<DeviceFacts> {
     let Some(arch) = Arch::newest_for((major, minor)) else {
         return Err(Error::GpuTooOld { name, compute_capability });
     };
+    // Memory moves data on both edges of its clock. A GPU that shares the host's memory may report none.
+    let kilohertz = u64::from(read(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE).unwrap_or(0));
+    let bus_bytes = u64::from(read(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH).unwrap_or(0)) / 8;
+    let memory_bytes_per_second = match 2000 * kilohertz * bus_bytes {
+        0 => DeviceFacts::typical(arch).memory_bytes_per_second,
+        reported => reported,
+    };
     Ok(DeviceFacts {
         name,
         arch,
@@ -81,6 +88,7 @@ fn read_facts(ordinal: usize, driver: &Driver) -> Result<DeviceFacts> {
         shared_bytes_per_block: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         shared_bytes_per_sm: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
         l2_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
+        memory_bytes_per_second,
         driver_version: Some(driver.version),
     })
 }
