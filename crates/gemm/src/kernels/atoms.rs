@@ -73,9 +73,12 @@ pub(super) fn warpgroup_mma(spec: &GemmSpec, n: i64) -> Result<TiledMma> {
     Ok(TiledMma::new(MmaAtom::warpgroup(n, spec.math.types)?, Layout::col_major([1, 1, 1])?)?)
 }
 
-/// Threads that each hold `run` neighbouring columns of a `tile`, for work that needs no multiply.
-pub(super) fn row_runs([rows, columns]: [i64; 2], run: i64) -> Result<TiledMma> {
-    let runs = Tiler::Layout(Layout::new([columns / run, run], [run, 1])?);
-    let threads = TiledMma::new(Fma::<F32>::default(), Layout::row_major([rows, columns / run])?)?;
-    Ok(threads.permuted(Tiler::ByMode(vec![Tiler::Keep, runs, Tiler::Keep]))?)
+/// Threads that each hold `run` neighbours along the contiguous mode of a `tile`, for work that needs no multiply.
+pub(super) fn runs(mut tile: [i64; 2], run: i64, major: Major) -> Result<TiledMma> {
+    let along = major.mode();
+    tile[along] /= run;
+    let mut step = vec![Tiler::Keep; 3];
+    step[along] = Tiler::Layout(Layout::new([tile[along], run], [run, 1])?);
+    let threads = if major == Major::K { Layout::row_major(tile)? } else { Layout::col_major(tile)? };
+    Ok(TiledMma::new(Fma::<F32>::default(), threads)?.permuted(Tiler::ByMode(step))?)
 }

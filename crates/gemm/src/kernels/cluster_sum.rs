@@ -10,8 +10,9 @@ use super::finish::Finisher;
 use super::params::Params;
 use super::scheduler::Work;
 use super::spec::GemmSpec;
+use crate::Role;
 
-/// The neighbouring columns that a thread adds.
+/// The neighbouring elements that a thread adds.
 const RUN: i64 = 4;
 /// The named barrier of the multiplying threads.
 const BARRIER: i64 = 1;
@@ -30,14 +31,22 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
     }
 }
 
-/// An odd number of 32-byte steps keeps the rows that a warp writes in different banks.
-fn pitch(spec: &GemmSpec) -> i64 {
-    spec.tile()[1] | 8
+/// The sums lie as D does, so that threads which read neighbours also store neighbours. Pairs of columns must
+/// stay with one thread, though.
+fn major(spec: &GemmSpec) -> Major {
+    spec.format(Role::D).major().filter(|_| !spec.pairs_columns).unwrap_or(Major::K)
+}
+
+/// The padding keeps what a warp writes in different banks.
+fn strides(spec: &GemmSpec) -> [i64; 2] {
+    let [m, n, _] = spec.tile();
+    if major(spec) == Major::K { [n | 8, 1] } else { [1, m + 4] }
 }
 
 /// The shared memory that a block's sums take.
 fn bytes(spec: &GemmSpec) -> i64 {
-    spec.tile()[0] * pitch(spec) * spec.math.types[2].bytes() as i64
+    let across = 1 - major(spec).mode();
+    spec.tile()[across] * strides(spec)[across] * spec.math.types[2].bytes() as i64
 }
 
 /// A block's sums in shared memory.
@@ -47,7 +56,7 @@ impl ClusterSum {
     /// Lies over the stages, which start at `stages` and are free by then.
     pub(super) fn over(stages: SharedMark, builder: &mut Builder, spec: &GemmSpec) -> Result<Self> {
         let [m, n, _] = spec.tile();
-        let layout = Layout::new([m, n], [pitch(spec), 1])?;
+        let layout = Layout::new([m, n], strides(spec))?;
         builder.reuse_shared(stages);
         Ok(Self(builder.shared(SharedLayout {
             dtype: spec.math.types[2],
@@ -77,13 +86,13 @@ impl ClusterSum {
     pub(super) fn finish(&self, spec: &GemmSpec, params: &Params, work: Work) -> Result {
         let blocks = i64::from(spec.config.cluster[2]);
         let work = work.part(blocks, cluster_rank());
-        let [rows, columns] = work.shape();
-        // Another block's memory is read fastest along its rows.
-        let across = num_integer::gcd(columns / RUN, WARP);
-        let chunk = [num_integer::gcd(rows, spec.mma_threads() / across), across * RUN];
-        let threads = chunk[0] * across;
-        let (owner, takes_part) =
-            (atoms::row_runs(chunk, RUN)?.thread(thread_idx(0) % threads), thread_idx(0).lt(threads));
+        let (mut chunk, along) = (work.shape(), major(spec).mode());
+        let lanes = num_integer::gcd(chunk[along] / RUN, WARP);
+        (chunk[along], chunk[1 - along]) =
+            (lanes * RUN, num_integer::gcd(chunk[1 - along], spec.mma_threads() / lanes));
+        let threads = lanes * chunk[1 - along];
+        let owner = atoms::runs(chunk, RUN, major(spec))?.thread(thread_idx(0) % threads);
+        let takes_part = thread_idx(0).lt(threads);
 
         let layout = owner.tiled().register_layout(Operand::C, work.shape())?;
         let registers = |_| Registers::tensor(spec.math.types[2], layout.clone());

@@ -28,8 +28,8 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
             Format::packed(dtype),
             [params.m, params.n, params.batch * splits],
         )?;
-        let owner =
-            atoms::row_runs([rows, columns], rows * columns / spec.mma_threads())?.thread(thread_idx(0));
+        let owner = atoms::runs([rows, columns], rows * columns / spec.mma_threads(), Major::K)?
+            .thread(thread_idx(0));
         let finisher =
             Finisher { spec, params: &params, owner: owner.clone(), chunk: [rows, columns], staged: None };
         if spec.arch >= Arch::Sm90a {

@@ -43,32 +43,23 @@ impl<'a> Schedule<'a> {
     }
 
     pub(super) fn cycles(&self) -> f64 {
-        let (computing, reading) = (self.computing(), self.reading());
+        let step = self.step();
+        let (computing, reading) = (self.computing(step), self.reading());
         let bulk = at_once([computing, reading]) + EXPOSED_SHARE * computing.min(reading);
         let last_epilogue = self.stores() + self.fusion() + self.result_bytes() / self.waves * LAST_BYTE;
-        self.launch() + bulk + last_epilogue + self.workspace_sum()
-    }
-
-    /// The tiles of K to ask into L2 before the kernel before has ended.
-    ///
-    /// DRAM idles for about a microsecond between two kernels, and for twice that if slices are added in between.
-    /// Asking for more only delays the first loads, and a kernel that is not bound by DRAM needs just those.
-    pub(super) fn prefetch(&self) -> u16 {
-        const IDLE_BYTES: f64 = 4e6;
-        let bytes_in_step = self.operand_bytes() / self.steps().max(1.0) / self.waves;
-        let idle_bytes =
-            IDLE_BYTES / self.slowness_of_dram() * if self.config.splits > 1 { 2.0 } else { 1.0 };
-        let is_worth_it = self.operand_bytes() < idle_bytes
-            || self.config.splits > 1
-            || 2.0 * self.reading() > self.computing();
-        if is_worth_it { (idle_bytes / bytes_in_step).round().clamp(2.0, 16.0) as u16 } else { 2 }
+        self.launch()
+            + bulk.max(computing + self.lag_at_the_edge(step))
+            + last_epilogue
+            + self.workspace_sum()
     }
 
     fn launch(&self) -> f64 {
-        let [cluster_m, cluster_n, _] = self.config.cluster;
-        LAUNCH - cost_if(self.leaves_room(), OVERLAPPED_LAUNCH)
+        let ([cluster_m, cluster_n, _], [.., depth]) = (self.config.cluster, self.tile);
+        let past_k = (self.planner.shape.k as f64 / depth).ceil() - self.planner.shape.k as f64 / depth;
+        LAUNCH + self.blocks * BLOCK - cost_if(self.leaves_room(), OVERLAPPED_LAUNCH)
             + cost_if(cluster_m * cluster_n > 1, MULTICAST)
             + cost_if(self.config.ping_pong, PING_PONG)
+            + past_k * self.depth() * (self.rows(0) + self.rows(1)) * RAGGED_ROW
     }
 
     fn leaves_room(&self) -> bool {
@@ -94,8 +85,8 @@ impl<'a> Schedule<'a> {
     }
 
     /// From a block's first MMA to its last.
-    fn computing(&self) -> f64 {
-        let (mainloop, stores, fusion) = (self.steps() * self.step(), self.stores(), self.fusion());
+    fn computing(&self, step: f64) -> f64 {
+        let (mainloop, stores, fusion) = (self.steps() * step, self.stores(), self.fusion());
         let turn = if self.config.cluster[2] > 1 {
             mainloop + stores + fusion + RELAUNCH
         } else if self.config.ping_pong || self.sharing() > 1.0 {
@@ -112,32 +103,57 @@ impl<'a> Schedule<'a> {
         ((self.waves - 1.0) * turn + mainloop) * (1.0 + cost_if(is_crowded, crowding))
     }
 
+    /// The rows of A, or of B, that a tile has.
+    fn rows(&self, side: usize) -> f64 {
+        self.tile[side].min(self.extents[side])
+    }
+
+    fn straddling(&self, side: usize) -> usize {
+        self.planner.straddling[side ^ usize::from(self.config.swapped)].into()
+    }
+
+    /// Bringing a row of K of a tile into its SM.
+    fn fetching(&self) -> f64 {
+        let absent =
+            |side: usize| cost_if(self.config.mainloop == Mainloop::Wgmma, self.tile[side] - self.rows(side));
+        (0..2)
+            .map(|side| self.rows(side) * FETCHED_ROW[self.straddling(side)] + absent(side) * ABSENT_ROW)
+            .sum()
+    }
+
     /// One step of K, in each of the blocks of an SM.
     fn step(&self) -> f64 {
-        let (mut fetching, mut from_l2) = (0.0, 0.0);
-        for side in 0..2 {
-            let straddling = usize::from(self.planner.straddling[side ^ usize::from(self.config.swapped)]);
-            let rows = self.tile[side].min(self.extents[side]);
-            let absent = cost_if(self.config.mainloop == Mainloop::Wgmma, self.tile[side] - rows);
-            fetching += rows * FETCHED_ROW[straddling] + absent * ABSENT_ROW;
-            from_l2 += rows / f64::from(self.config.cluster[1 - side]) * L2_ROW[straddling];
-        }
+        let from_l2 = |side: usize| self.rows(side) / f64::from(self.config.cluster[1 - side]);
+        let contention = (from_l2(0) + from_l2(1)) * self.blocks.min(self.sms) * CONTENDED_ROW;
+        let exposed: f64 = (0..2).map(|side| from_l2(side) * L2_ROW[self.straddling(side)]).sum();
         let [multiplying, loading] = self.multiplying_and_loading();
-        let throughput =
-            self.sharing() * self.depth() * (at_once([multiplying, loading, fetching]) + from_l2);
-        at_once([throughput, STEP + STEP_ROW * self.depth(), LATENCY / f64::from(self.config.stages - 1)])
+        let row = at_once([multiplying, loading, self.fetching(), contention]) + exposed;
+        let least = [STEP + STEP_ROW * self.depth(), LATENCY / f64::from(self.config.stages - 1)];
+        at_once([self.sharing() * self.depth() * row, least[0], least[1]])
+    }
+
+    /// How far a block that has tiles at the result's edge falls behind the others.
+    fn lag_at_the_edge(&self, step: f64) -> f64 {
+        let lag = |side: usize| {
+            let (tile, extent) = (self.tile[side], self.extents[side]);
+            let span = tile * f64::from(self.config.cluster[side]);
+            let clusters = (extent / span).ceil().max(1.0);
+            let past_edge = cost_if(extent >= tile, tile.min(clusters * span - extent));
+            let edge_step = self.depth() * (self.fetching() + past_edge * (EDGE_ROW - FETCHED_ROW[0]));
+            (edge_step - step).max(0.0) * self.steps() * (self.waves / clusters).ceil()
+        };
+        cost_if(self.config.mainloop == Mainloop::Wgmma, lag(0).max(lag(1)))
     }
 
     /// What a row of K costs the arithmetic units, and shared memory.
     fn multiplying_and_loading(&self) -> [f64; 2] {
         let ([m, n, _], math) = (self.tile, self.planner.shape.math);
         if self.config.mainloop == Mainloop::Wgmma {
-            let promotion = if self.is_alone_on_its_tile() { LONE_PROMOTION } else { PROMOTION };
+            let slowness = (1.0 + cost_if(self.config.stages == 3, FEW_STAGES))
+                * (1.0 + cost_if(math.promotes && self.is_alone_on_its_tile(), LONE_PROMOTION));
             // Each 64 rows read their own A and all of B.
-            return [
-                m * n / WGMMA_ELEMENTS * (1.0 + cost_if(math.promotes, promotion)),
-                SHARED_ROW * (m + n * m / 64.0),
-            ];
+            let loading = SHARED_ROW * (m + n * m / 64.0);
+            return [m * n / WGMMA_ELEMENTS * slowness + cost_if(math.promotes, PROMOTION), loading];
         }
         let [warps_m, warps_n] = self.config.warps.map(f64::from);
         let loading = SHARED_ROW * (m * (warps_n + 1.0) + n * (warps_m + 1.0));
@@ -151,23 +167,27 @@ impl<'a> Schedule<'a> {
 
     /// Reading A and B once, and writing all but the last wave's results.
     fn reading(&self) -> f64 {
-        let idle_share = 1.0 - self.blocks.min(self.sms) / f64::from(self.planner.facts.sm_count);
-        let bulk = self.depth() * self.tile[0].max(self.tile[1]) / 256.0;
-        let waste = self.rereading() + IDLE_SMS * idle_share + BULKY_LOADS * bulk;
+        let share_of_sms = self.blocks / f64::from(self.planner.facts.sm_count);
+        let is_partly_full = self.per_sm == 1.0 && 0.5 < share_of_sms && share_of_sms < 0.9;
+        let waste = self.rereading()
+            + cost_if(
+                is_partly_full,
+                if self.config.cluster[2] > 1 { CLUSTERS_PARTLY_FULL } else { PARTLY_FULL },
+            )
+            + cost_if(self.config.slices() > 1, SLICED_READS)
+            + BULKY_LOADS * self.depth() * self.tile[0].max(self.tile[1]) / 256.0;
         let writing = self.result_bytes() * (1.0 - 1.0 / self.waves) * WRITTEN_BYTE;
         (self.operand_bytes() * READ_BYTE * (1.0 + waste) + writing) * self.slowness_of_dram()
     }
 
     /// The blocks that read the same rows of the larger operand had best be neighbours in the grid.
     fn rereading(&self) -> f64 {
-        let (smaller, [cluster_m, cluster_n, cluster_k]) =
+        let (smaller, [_, cluster_n, cluster_k]) =
             (usize::from(self.extents[1] <= self.extents[0]), self.config.cluster);
         let readers =
             (self.extents[smaller] / self.tile[smaller]).ceil() / f64::from(self.config.cluster[smaller]);
-        let are_near = match smaller {
-            0 => cluster_n * cluster_k == 1,
-            _ => cluster_n > 1 || self.config.band == 1 && cluster_m * cluster_k == 1,
-        };
+        // Tiles are dealt out along M first.
+        let are_near = if smaller == 0 { cluster_n * cluster_k == 1 } else { cluster_n > 1 };
         cost_if(readers > 1.0, if are_near { NEAR_READERS } else { FAR_READERS })
     }
 

@@ -9,8 +9,8 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use super::{Planner, family::Member};
 use crate::{DeviceFacts, kernels::GemmSpec};
 
-/// With the two kernels that add slices of K, and two that repack, that makes 24.
-const MOST_KERNELS: usize = 20;
+/// With the two kernels that add slices of K, that makes 24.
+const MOST_KERNELS: usize = 22;
 
 /// Finding a menu takes some milliseconds, and the one-call API plans each call.
 static KNOWN: LazyLock<Mutex<HashMap<Key, Arc<[Member]>>>> = LazyLock::new(Mutex::default);

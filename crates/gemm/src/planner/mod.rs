@@ -6,7 +6,7 @@ mod menu;
 mod rates;
 
 use cost::Schedule;
-use family::Member;
+use family::{DEPTH_BYTES, Member};
 
 use crate::kernels::GemmSpec;
 use crate::shape::Shape;
@@ -16,7 +16,6 @@ use crate::{Arch, DType, DeviceFacts, Epilogue, KernelConfig, Mainloop, Result, 
 const MOST_SPLITS: usize = 32;
 /// The fewest tiles of K that are worth a slice.
 const SHORTEST_SLICE: usize = 4;
-const FEW_COLUMNS: usize = 8;
 
 /// The best family of instructions for a problem.
 pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
@@ -83,17 +82,12 @@ impl<'a> Planner<'a> {
         };
         let mut weighed: Vec<_> = members.iter().filter_map(weigh).collect();
         weighed.sort_by(|x, y| x.0.total_cmp(&y.0));
-        weighed.into_iter().map(|(_, member)| match member.config.mainloop {
-            Mainloop::Wgmma => KernelConfig {
-                prefetch: Schedule::new(self, member, self.rows()).prefetch(),
-                ..member.config
-            },
-            Mainloop::MmaSync => member.config,
-        })
+        weighed
+            .into_iter()
+            .map(|(_, member)| KernelConfig { prefetch: self.prefetch(&member.config), ..member.config })
     }
 
-    /// Gives a member its splits and band for a problem of `rows` rows. `None` if it would split K where there is
-    /// no need.
+    /// Gives a member its splits for a problem of `rows` rows. `None` if it would split K where there is no need.
     fn settle(&self, mut member: Member, rows: usize) -> Option<Member> {
         let config = &mut member.config;
         if config.splits > 1 {
@@ -102,12 +96,23 @@ impl<'a> Planner<'a> {
             let splits = (self.usable_sms(config) / blocks).min(self.shape.k / slice).min(MOST_SPLITS);
             config.splits = Some(splits as u16).filter(|&splits| splits > 1)?;
         }
-        // With few columns of tiles, going across first reads each row of the tall operand once.
-        let [m, n] = self.extents(config, rows);
-        if m >= n && n.div_ceil(config.tile[1].into()) <= FEW_COLUMNS {
-            config.band = 1;
-        }
         Some(member)
+    }
+
+    /// DRAM idles for about a microsecond between two kernels. That is enough for all of a small problem, or for
+    /// the first two rows of K of a large one. Asking for more only delays the first loads.
+    fn prefetch(&self, config: &KernelConfig) -> u16 {
+        const SMALL_BYTES: usize = 3 << 20;
+        let (shape, element) = (self.shape, self.shape.math.types[0].bytes());
+        let bytes =
+            [shape.k, shape.batch, element].into_iter().fold(self.rows() + shape.n, usize::saturating_mul);
+        match config.mainloop {
+            Mainloop::MmaSync => 0,
+            Mainloop::Wgmma if bytes <= SMALL_BYTES => 8,
+            Mainloop::Wgmma => {
+                (2 * DEPTH_BYTES).div_ceil(usize::from(config.tile[2]) * element).min(2) as u16
+            }
+        }
     }
 
     fn cycles(&self, member: Member, rows: usize) -> f64 {

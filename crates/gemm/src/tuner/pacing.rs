@@ -14,9 +14,9 @@ pub(super) fn variants(trials: &[Trial]) -> Vec<KernelConfig> {
     timed.sort_by(|x, y| x.0.total_cmp(&y.0));
     let mut variants = Vec::new();
     for (_, kernel) in timed.into_iter().take(KERNELS) {
-        let mut changed = [kernel.band, 1, 8, 16].map(|band| KernelConfig { band, ..kernel }).to_vec();
+        let mut changed = [kernel.band, 1, 8].map(|band| KernelConfig { band, ..kernel }).to_vec();
         if kernel.mainloop == Mainloop::Wgmma {
-            changed.extend([0, 2, 4, 8, 16].map(|prefetch| KernelConfig { prefetch, ..kernel }));
+            changed.extend([0, 1, 2, 4, 8].map(|prefetch| KernelConfig { prefetch, ..kernel }));
         }
         for variant in changed {
             if !variants.contains(&variant) {

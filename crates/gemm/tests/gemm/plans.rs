@@ -1,14 +1,14 @@
 //! What a plan promises beyond right results: the same bits, sharing, no allocation, graphs and reuse.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::thread;
 
 use cute_gemm::DType::{BF16, E4M3, F32};
-use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, Options, Role};
+use cute_gemm::{Arch, Device, Role};
 use cute_runtime::test_on_devices;
 use cute_runtime::testing::{strict, strict_with};
 
-use crate::support::{Case, Data, Fusion, Operand, Outcome, Trial};
+use crate::support::{Case, Data, Fusion, Operand, Outcome, Trial, test_each};
 
 test_on_devices! {
     strict(Arch::Sm90a) => runs_give_the_same_bits, eight_threads_share_a_plan, a_graph_replays_a_call,
@@ -115,24 +115,23 @@ fn many_calls_leave_device_memory_flat(device: &Device) -> Outcome {
 }
 
 #[test]
-fn a_sweep_of_m_needs_few_kernels() -> Outcome {
-    for arch in [Arch::Sm80, Arch::Sm90a] {
-        let blueprint = |m| {
-            let problem = Case::new(BF16, BF16, [m, 4096, 4096]).problem();
-            Blueprint::new(&DeviceFacts::typical(arch), &problem, Options::default())
-        };
-        let mut rows_of_kernel = HashMap::<_, Vec<_>>::new();
-        for m in 2..=4096 {
-            rows_of_kernel.entry(blueprint(m)?.kernel()).or_default().push(m);
+fn a_sweep_of_m_needs_few_kernels() {
+    let weights = [
+        (Arch::Sm80, 4096, 4096),
+        (Arch::Sm90a, 4096, 4096),
+        (Arch::Sm90a, 14336, 4096),
+        (Arch::Sm90a, 776, 30000),
+    ];
+    test_each(weights, |&(arch, n, k)| {
+        let (device, mut kernels) = (strict(arch), HashSet::new());
+        for m in 1..=8192 {
+            // The device keeps each kernel, so an address stands for one compilation.
+            let plan = Case::new(BF16, BF16, [m, n, k]).plan(&device)?;
+            kernels.extend(plan.functions().map(std::ptr::from_ref));
         }
-        assert!(rows_of_kernel.len() <= 24, "{arch} has {} kernels", rows_of_kernel.len());
-        // The configuration is all that M decides.
-        let rows = rows_of_kernel.values().max_by_key(|rows| rows.len()).unwrap();
-        let [first, next, last] = [0, 1, rows.len() - 1].map(|at| blueprint(rows[at])?.ptx());
-        let first = first?;
-        assert!(first == next? && first == last?);
-    }
-    Ok(())
+        assert!((4..=24).contains(&kernels.len()), "{} kernels", kernels.len());
+        Ok(())
+    });
 }
 
 mod cudarc {

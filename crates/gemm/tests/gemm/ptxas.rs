@@ -1,5 +1,6 @@
 //! The kernels that the planner picks assemble without a spill or a warning.
 
+use std::collections::HashMap;
 use std::process::Command;
 
 use cute_gemm::DType::{BF16, E4M3, E5M2, F16, F32, F64, I8, I32, TF32};
@@ -100,4 +101,25 @@ fn every_granularity_of_scales() {
         scaled(E4M3, [[SIDE, blocks], [blocks, SIDE]]),
         scaled(I8, [[SIDE, 1], [1, SIDE]]),
     ]);
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn every_kernel_of_a_sweep_of_m() {
+    let kinds: [fn(usize) -> Case; 6] = [
+        |m| Case::new(BF16, BF16, [m, 2304, SIDE]),
+        |m| Case::new(BF16, BF16, [m, 3072, 768]).fused(Fusion::BiasGelu),
+        |m| Case::new(BF16, BF16, [m, 6144, 1024]).fused(Fusion::Swiglu),
+        |m| Case::new(BF16, F32, [m, 1001, SIDE]).plus(1.0),
+        |m| Case::new(E4M3, BF16, [m, 7168, 2048]),
+        |m| Case::new(BF16, BF16, [8 * m, 2048, 1408]).grouped(&[0; 8]),
+    ];
+    let (facts, mut cases) = (DeviceFacts::typical(Arch::Sm90a), HashMap::new());
+    for (kind, m) in (0..kinds.len()).flat_map(|kind| (8..=8192).step_by(8).map(move |m| (kind, m))) {
+        let case = kinds[kind](m);
+        let mut kernel = Blueprint::new(&facts, &case.problem(), case.options).unwrap().kernel();
+        (kernel.splits, kernel.prefetch) = (kernel.splits.min(2), 0);
+        cases.insert((kind, kernel), (Arch::Sm90a, case));
+    }
+    test_each(cases.into_values(), assemble);
 }
