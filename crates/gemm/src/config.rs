@@ -52,6 +52,8 @@ pub struct KernelConfig {
     pub splits: u16,
     /// The tiles of K that a `wgmma` block asks into L2 while the kernel before it is still running.
     pub prefetch: u16,
+    /// Compiles the kernel for tiles with an N of up to this, and passes the tile's own N as an argument.
+    pub room: Option<u16>,
     /// `pingpong`: two warpgroups take whole tiles in turn, so that one's epilogue hides behind the other's MMAs.
     pub ping_pong: bool,
     /// `swap`: the kernel computes the transpose of the product, so its tile's M runs along N. That lets a few
@@ -74,6 +76,7 @@ impl KernelConfig {
             band: USUAL_BAND,
             splits: 1,
             prefetch: 0,
+            room: None,
             ping_pong: false,
             swapped: false,
             defers: false,
@@ -112,6 +115,7 @@ impl fmt::Display for KernelConfig {
         // Each with the value that goes without saying.
         let numbers = [
             ("swizzle", self.swizzle.bytes(), SwizzleWidth::B128.bytes()),
+            ("room", self.room.map_or(0, i64::from), 0),
             ("band", self.band.into(), USUAL_BAND.into()),
             ("splits", self.splits.into(), 1),
             ("prefetch", self.prefetch.into(), 0),
@@ -152,6 +156,7 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             "pingpong" if word == key => config.ping_pong = true,
             "swap" if word == key => config.swapped = true,
             "defer" if word == key => config.defers = true,
+            "room" => config.room = numbers(key, value).map(|[room]| Some(room))?,
             "band" => [config.band] = numbers(key, value)?,
             "splits" => [config.splits] = numbers(key, value)?,
             "swizzle" => {
@@ -160,7 +165,7 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             }
             _ => {
                 return Err(format!(
-                    "`{word}` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, \
+                    "`{word}` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, room=, \
                      pingpong, swap and defer"
                 ));
             }

@@ -146,6 +146,7 @@ fn bind(
         Argument::K => Binding::Terms(shape.k as i32),
         Argument::Batch => int(shape.batch as i64),
         Argument::Splits => Binding::Terms(kernel.splits.into()),
+        Argument::Width => int(kernel.tile[1].into()),
         Argument::Band => int(kernel.band.into()),
         Argument::Prefetch => int(kernel.prefetch.into()),
         Argument::Alpha => Binding::Alpha(real),
@@ -159,6 +160,8 @@ fn bind(
         Argument::TensorMap(role) => {
             let ParamKind::TensorMap(tma_box) = kind else { unreachable!("a map is declared with its box") };
             let (MatLayout { mut extents, strides, .. }, place) = operand(role)?;
+            let tma_box =
+                &if role == Role::B { tma_box.shortened_to(kernel.tile[1].into()) } else { tma_box.clone() };
             extents[2] = if strides[2] == 0 { 1 } else { extents[2] };
             let (extents, strides) =
                 (extents.map(|extent| extent as u64), strides.map(|stride| stride as u64));

@@ -176,7 +176,7 @@ pub struct RingProducer {
 impl RingProducer {
     /// Waits until the next stage is empty. It is full again once `bytes` have landed in this block.
     #[track_caller]
-    pub fn acquire(&self, bytes: i64) -> RingSlot {
+    pub fn acquire(&self, bytes: impl Into<Int>) -> RingSlot {
         let stage = self.wait_empty();
         let full = self.ring.full.at(stage);
         full.arrive_expecting(bytes);

@@ -20,6 +20,8 @@ pub struct TmaBox {
     swizzle: SwizzleWidth,
     extents: Vec<i64>,
     order: Vec<usize>,
+    /// The axis along which a map may move less than the whole box.
+    shortenable: Option<usize>,
 }
 
 impl TmaBox {
@@ -58,7 +60,37 @@ impl TmaBox {
         );
         let unvisited: Vec<usize> = (0..rank).filter(|axis| !order.contains(axis)).collect();
         order.extend(unvisited);
-        Ok(Self { dtype: tile.dtype, swizzle, extents, order })
+        Ok(Self { dtype: tile.dtype, swizzle, extents, order, shortenable: None })
+    }
+
+    /// Lets the host choose a shorter extent along `axis`, so that copies move only the start of each box.
+    ///
+    /// That must be the box's outermost axis, so that the part which is moved lies where it would have anyway.
+    pub fn shortenable(self, axis: usize) -> Result<Self> {
+        let outermost = self.order.iter().rev().find(|&&axis| self.extents[axis] > 1);
+        ensure!(
+            outermost == Some(&axis) && self.order[0] != axis,
+            "a box of {:?} in the order {:?} cannot be shortened along axis {axis}",
+            self.extents,
+            self.order
+        );
+        Ok(Self { shortenable: Some(axis), ..self })
+    }
+
+    /// The box with at most `extent` along its [shortenable](Self::shortenable) axis, if it has one.
+    #[must_use]
+    pub fn shortened_to(&self, extent: i64) -> Self {
+        let mut shortened = self.clone();
+        self.shortenable.inspect(|&axis| shortened.extents[axis] = extent.clamp(1, self.extents[axis]));
+        shortened
+    }
+
+    /// Whether a map may have `extent` along `axis`.
+    pub fn allows(&self, axis: usize, extent: i64) -> bool {
+        let declared = self.extents.get(axis);
+        declared.is_some_and(|&declared| {
+            extent == declared || self.shortenable == Some(axis) && extent < declared
+        })
     }
 
     /// The type of the elements.

@@ -119,9 +119,10 @@ impl TensorMapSpec {
     }
 
     fn moves(&self, tma_box: &TmaBox) -> bool {
-        let sides = tma_box.order().iter().map(|&axis| tma_box.extents()[axis] as u32);
+        let mut sides = tma_box.order().iter().zip(self.box_extents);
         self.dtype == tma_box.dtype()
             && i64::from(self.swizzle.bytes().max(16)) == tma_box.swizzle().bytes()
-            && sides.eq(self.box_extents[..self.rank].iter().copied())
+            && self.rank == tma_box.order().len()
+            && sides.all(|(&axis, side)| tma_box.allows(axis, side.into()))
     }
 }

@@ -6,8 +6,8 @@ use cute_ptx::prelude::*;
 use cute_rs::value::ThreadMma;
 
 use super::params::Params;
-use super::scheduler::Work;
 use super::spec::GemmSpec;
+use super::work::Work;
 
 /// The registers that a tile is summed in.
 ///
@@ -26,7 +26,7 @@ pub(super) struct BlockScales(Vec<Tensor<Registers>>);
 impl Accumulator {
     /// Registers for `work`. [`sums`](Self::sums) starts undefined.
     pub(super) fn new(spec: &GemmSpec, thread: &ThreadMma<Int>, work: Work) -> Result<Self> {
-        let registers = || Registers::for_mma(thread.tiled(), Operand::C, work.shape());
+        let registers = || Registers::for_mma(thread.tiled(), Operand::C, work.shape);
         let total = spec.math.promotes.then(registers).transpose()?;
         total.iter().try_for_each(|total| total.fill(0.0))?;
         Ok(Self { thread: thread.clone(), sums: registers()?, total })

@@ -5,9 +5,9 @@
 use cute_ptx::prelude::*;
 
 use super::finish::Finisher;
-use super::scheduler::Work;
 use super::spec::GemmSpec;
 use super::staging::{ROWS, Staging};
+use super::work::Work;
 use crate::Role;
 
 /// The registers that a thread needs besides its sums and its backlog.

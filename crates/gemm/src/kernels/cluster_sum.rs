@@ -8,8 +8,8 @@ use super::accumulator::add;
 use super::atoms;
 use super::finish::Finisher;
 use super::params::Params;
-use super::scheduler::Work;
 use super::spec::GemmSpec;
+use super::work::Work;
 use crate::Role;
 
 /// The neighbouring elements that a thread adds.
@@ -86,7 +86,7 @@ impl ClusterSum {
     pub(super) fn finish(&self, spec: &GemmSpec, params: &Params, work: Work) -> Result {
         let blocks = i64::from(spec.config.cluster[2]);
         let work = work.part(blocks, cluster_rank());
-        let (mut chunk, along) = (work.shape(), major(spec).mode());
+        let (mut chunk, along) = (work.shape, major(spec).mode());
         let lanes = num_integer::gcd(chunk[along] / RUN, WARP);
         (chunk[along], chunk[1 - along]) =
             (lanes * RUN, num_integer::gcd(chunk[1 - along], spec.mma_threads() / lanes));
@@ -94,7 +94,7 @@ impl ClusterSum {
         let owner = atoms::runs(chunk, RUN, major(spec))?.thread(thread_idx(0) % threads);
         let takes_part = thread_idx(0).lt(threads);
 
-        let layout = owner.tiled().register_layout(Operand::C, work.shape())?;
+        let layout = owner.tiled().register_layout(Operand::C, work.shape)?;
         let registers = |_| Registers::tensor(spec.math.types[2], layout.clone());
         let slices: Vec<_> = (0..blocks).map(registers).collect::<Result<_>>()?;
         when(takes_part, || {
@@ -106,8 +106,7 @@ impl ClusterSum {
                 } else {
                     memory.in_block((cluster_rank() + ahead) % blocks)
                 });
-                let band =
-                    owner.partition(Operand::C, &sums.local_tile(work.shape(), (cluster_rank(), 0))?)?;
+                let band = owner.partition(Operand::C, &sums.local_tile(work.shape, (cluster_rank(), 0))?)?;
                 copy_vectorized(&band, &owner.partition(Operand::C, slice)?, None)?;
             }
             let total = owner.partition(Operand::C, &slices[0])?;

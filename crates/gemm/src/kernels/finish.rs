@@ -7,9 +7,9 @@ use cute_rs::value::{ThreadMma, Tiler};
 
 use super::backlog::Backlog;
 use super::params::{EpilogueTensor, Params};
-use super::scheduler::Work;
 use super::spec::GemmSpec;
 use super::staging::{Destination, StagedStore};
+use super::work::Work;
 use crate::epilogue::Tensors;
 use crate::problem::find;
 use crate::{Role, Site};
@@ -58,7 +58,7 @@ impl Finisher<'_> {
 
     /// Along a row of chunks first: those share their addresses' registers.
     pub(super) fn chunk_positions(&self, work: Work) -> impl Iterator<Item = (i64, i64)> {
-        let [rows, columns] = [0, 1].map(|mode| work.shape()[mode] / self.chunk[mode]);
+        let [rows, columns] = [0, 1].map(|mode| work.shape[mode] / self.chunk[mode]);
         (0..rows * columns).map(move |index| (index / columns, index % columns))
     }
 
@@ -94,6 +94,7 @@ impl Finisher<'_> {
         let (work, width) = if self.d().paired { (work.paired(), 2) } else { (work, 1) };
         let shape = [self.chunk[0], self.chunk[1] / width];
         Ok(Destination {
+            columns_left: work.is_flexible().then(|| work.width - position.1 * shape[1]),
             data: work.tile(&self.d().tensor)?.local_tile(shape, position)?,
             coords: work.coords(self.params.n / width)?.local_tile(shape, position)?,
         })

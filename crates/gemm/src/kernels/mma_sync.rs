@@ -9,8 +9,9 @@ use cute_rs::value::{ThreadCopy, ThreadMma, Tiler};
 use super::accumulator::Accumulator;
 use super::finish::Finisher;
 use super::params::{Declare, Params};
-use super::scheduler::{Work, for_each_tile};
+use super::scheduler::for_each_tile;
 use super::spec::GemmSpec;
+use super::work::Work;
 use super::{Generated, VECTOR_BYTES, atoms, coalesced_copy, operand_of, shared_tiles};
 use crate::Role;
 
@@ -18,8 +19,8 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
     if spec.config.cluster != [1; 3] {
         return Err("this mainloop has no clusters".to_owned());
     }
-    if spec.config.ping_pong || spec.config.defers || spec.config.prefetch > 0 {
-        return Err("only wgmma has pingpong, defer and prefetch".to_owned());
+    if spec.config.ping_pong || spec.config.defers || spec.config.prefetch > 0 || spec.config.room.is_some() {
+        return Err("only wgmma has pingpong, defer, prefetch and room".to_owned());
     }
     let step = atoms::warp_mma(spec).map_err(|error| error.to_string())?.tile_shape()[2];
     if spec.tile()[2] % (2 * step) != 0 {

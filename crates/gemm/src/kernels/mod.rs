@@ -18,6 +18,8 @@ mod scheduler;
 mod spec;
 mod staging;
 mod wgmma;
+mod width;
+mod work;
 
 use cute_ptx::prelude::*;
 pub(crate) use params::Argument;
@@ -25,6 +27,7 @@ pub(crate) use reduce::config as reduce_config;
 pub(crate) use repack::RepackSpec;
 pub(crate) use scheduler::MAX_TILES;
 pub(crate) use spec::{Format, GemmSpec, runs_forward};
+pub(crate) use width::widths;
 
 use crate::shape::Shape;
 use crate::{KernelConfig, Mainloop, Role};
@@ -63,7 +66,12 @@ impl KernelSpec {
 /// Checks the rules that generating the kernel would not explain as well, or would take long to meet.
 pub(crate) fn check_config(spec: &GemmSpec, shape: &Shape) -> crate::Result {
     let KernelConfig { tile, stages, warps, cluster, band, splits, prefetch, swapped, .. } = spec.config;
-    let numbers = tile.into_iter().chain(warps).chain(cluster).chain([stages, band, splits, prefetch.max(1)]);
+    let numbers = tile
+        .into_iter()
+        .chain(warps)
+        .chain(cluster)
+        .chain([stages, band, splits, prefetch.max(1)])
+        .chain(spec.config.room);
     let reason = if numbers.into_iter().any(|number| !(1..=MAX_SETTING).contains(&number)) {
         Err(format!("each of its numbers must be from 1 to {MAX_SETTING}"))
     } else if spec.math.promotes && usize::from(tile[2]) != crate::shape::SCALE_BLOCK {

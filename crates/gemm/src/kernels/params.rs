@@ -2,8 +2,8 @@
 
 use cute_ptx::prelude::*;
 
-use super::MAX_SETTING;
 use super::spec::{Format, GemmSpec, Step};
+use super::{MAX_SETTING, width};
 use crate::Role;
 use crate::shape::{MAX_EXTENT, SCALE_BLOCK};
 
@@ -20,6 +20,8 @@ pub(crate) enum Argument {
     Batch,
     /// The slices of K; 0 when alpha is, as none was computed.
     Splits,
+    /// The tile's N.
+    Width,
     Band,
     Prefetch,
     Alpha,
@@ -73,14 +75,23 @@ impl Declare<'_> {
         self.builder.int_param(&name, 0..=MAX_SETTING.into())
     }
 
+    fn width(&mut self, spec: &GemmSpec) -> Int {
+        let (Some(room), dtype) = (spec.config.room, spec.math.types[0]) else {
+            return spec.tile()[1].into();
+        };
+        let (name, narrowest) =
+            (self.name(Argument::Width), width::widths(&spec.config, dtype).next().unwrap_or(room));
+        self.builder.int_param_multiple_of(&name, narrowest.into()..=room.into(), width::step(dtype).into())
+    }
+
     fn float(&mut self, argument: Argument, dtype: DType) -> Float {
         let name = self.name(argument);
         if dtype == DType::F64 { self.builder.f64_param(&name) } else { self.builder.f32_param(&name) }
     }
 
-    pub(super) fn tensor_map(&mut self, role: Role, tile: &SharedLayout) -> Result<TensorMap> {
+    pub(super) fn tensor_map(&mut self, role: Role, tma_box: TmaBox) -> TensorMap {
         let name = self.name(Argument::TensorMap(role));
-        Ok(self.builder.tensor_map_param(&name, TmaBox::of(tile, 3)?))
+        self.builder.tensor_map_param(&name, tma_box)
     }
 
     /// The operand `role`, as a tensor with these extents.
@@ -116,6 +127,8 @@ pub(super) struct Params {
     pub(super) batch: Int,
     /// The constant 1, unless this kernel sums slices of K.
     pub(super) splits: Int,
+    /// The tile's N, which is a constant unless the kernel has room for several.
+    pub(super) width: Int,
     /// The rows of tiles in a band.
     pub(super) band: Int,
     pub(super) alpha: Float,
@@ -146,6 +159,7 @@ impl Params {
             } else {
                 one
             },
+            width: declare.width(spec),
             band: declare.setting(Argument::Band),
             alpha: declare.float(Argument::Alpha, real),
             beta: declare.float(Argument::Beta, real),

@@ -2,7 +2,7 @@
 
 use cute_ptx::prelude::*;
 
-use super::scheduler::Work;
+use super::work::Work;
 
 /// Says whose turn it is at the ring. Each warpgroup has a barrier, at which the other hands over.
 #[derive(Clone, Copy)]

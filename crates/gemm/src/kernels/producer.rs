@@ -6,9 +6,10 @@
 use cute_ptx::prelude::*;
 
 use super::params::{Argument, Declare, Params};
-use super::scheduler::{Work, cluster_layout, for_each_tile, position_in_cluster};
+use super::scheduler::{cluster_layout, for_each_tile, position_in_cluster};
 use super::shared_tiles;
 use super::spec::GemmSpec;
+use super::work::Work;
 use crate::Role;
 
 /// `prefetch` is how many tiles of K to ask into L2 before the kernel before has finished.
@@ -21,6 +22,7 @@ pub(super) fn produce(
 ) -> Result {
     comment("Producer");
     let (depth, prefetch) = (spec.tile()[2], Var::int(prefetch, prefetch.range()));
+    let stage_bytes = (params.width + spec.tile()[0]) * depth * spec.math.types[0].bytes() as i64;
     for_each_tile(spec, params, |work| {
         let [a, b] = factors.each_ref().map(|factor| factor.coords(work, params, depth)); // (rows, depth, K tiles)
         let coords = [a?, b?];
@@ -35,7 +37,7 @@ pub(super) fn produce(
         prefetch.set(0);
         work.wait_for_operands();
         for_range(work.k_tiles, |k_tile| {
-            let slot = ring.acquire(spec.stage_bytes());
+            let slot = ring.acquire(stage_bytes);
             both().try_for_each(|(factor, coords)| factor.load(&coords.slice((.., .., k_tile))?, slot))
         })
     })?;
@@ -79,9 +81,11 @@ impl Factor {
         let mut slice_shape = [rows, depth];
         slice_shape[1 - major.mode()] /= ranks.size();
         let slice_layout = SharedLayout { layout: layout.layout.composition(slice_shape)?, ..layout };
+        let tma_box = TmaBox::of(&slice_layout, 3)?;
+        let is_flexible = role == Role::B && spec.config.room.is_some();
         Ok(Self {
             role,
-            map: declare.tensor_map(role, &slice_layout)?,
+            map: declare.tensor_map(role, if is_flexible { tma_box.shortenable(0)? } else { tma_box }),
             batch_step: declare.flag(Argument::BatchStep(role)),
             stages: declare.builder.shared(layout)?,
             slice_shape,

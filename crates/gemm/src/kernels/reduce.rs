@@ -37,7 +37,7 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
         }
 
         for_each_tile(spec, &params, |work| {
-            let total = Registers::tensor(dtype, owner.tiled().register_layout(Operand::C, work.shape())?)?;
+            let total = Registers::tensor(dtype, owner.tiled().register_layout(Operand::C, work.shape)?)?;
             let own_total = owner.partition(Operand::C, &total)?;
             own_total.fill(0)?;
             work.wait_for_operands();

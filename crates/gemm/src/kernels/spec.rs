@@ -133,7 +133,14 @@ impl GemmSpec {
 
     /// Forgets the settings that are passed at launch, so that one kernel serves all their values.
     pub(crate) fn without_arguments(self) -> Self {
-        Self { config: KernelConfig { splits: 1, ..self.config.without_pacing() }, ..self }
+        Self {
+            config: KernelConfig {
+                tile: self.tile().map(|side| side as u16),
+                splits: 1,
+                ..self.config.without_pacing()
+            },
+            ..self
+        }
     }
 
     /// The format of A, B or D, which every GEMM has.
@@ -156,8 +163,10 @@ impl GemmSpec {
         self.config.cluster[2] > 1
     }
 
+    /// The largest tile that the kernel takes.
     pub(crate) fn tile(&self) -> [i64; 3] {
-        self.config.tile.map(i64::from)
+        let [m, n, k] = self.config.tile;
+        [m, self.config.room.unwrap_or(n), k].map(i64::from)
     }
 
     /// The `(rows, K)` tile of A or B.

@@ -9,7 +9,7 @@ use cute_rs::value::ThreadMma;
 use super::finish::each_column_twice;
 use super::params::Declare;
 use super::spec::GemmSpec;
-use super::{VECTOR_BYTES, coalesced_copy, shared_tiles};
+use super::{VECTOR_BYTES, coalesced_copy, shared_tiles, width};
 use crate::{Mainloop, Role};
 
 /// A warpgroup writes one buffer while the other is being read.
@@ -26,6 +26,8 @@ pub(super) struct Staging {
     major: Major,
     /// The columns of D in one chunk.
     columns: i64,
+    /// The columns that TMA stores at a time: fewer than a chunk's if a tile may end within one.
+    in_box: i64,
     /// The chunks in one buffer: several narrow ones share a barrier.
     chunks: i64,
     /// The columns of the product that make one of D.
@@ -43,6 +45,8 @@ impl Staging {
         // More than 64 columns of the product at a time would take too many registers.
         let widest = (SwizzleWidth::B128.bytes() / element).min(64 / width);
         let columns = num_integer::gcd(spec.tile()[1] / width, widest);
+        let in_box =
+            spec.config.room.map_or(columns, |_| columns.min(width::step(spec.math.types[0]).into()));
         let chunks = widest.min(spec.tile()[1] / width) / columns;
 
         // TMA knows no group's end, and is only sure to stop at the end of a whole vector.
@@ -57,6 +61,7 @@ impl Staging {
             dtype: format.dtype,
             major,
             columns,
+            in_box,
             chunks,
             width,
             warpgroups: spec.mma_threads() / WARPGROUP,
@@ -76,6 +81,10 @@ impl Staging {
                 .map_or(0, |staging| staging.chunks * staging.columns * staging.dtype.bytes() as i64),
         };
         spec.mma_threads() / WARPGROUP * BUFFERS * ROWS * row_bytes
+    }
+
+    pub(super) fn major(&self) -> Major {
+        self.major
     }
 
     pub(super) fn is_by_tma(&self) -> bool {
@@ -105,9 +114,16 @@ impl Staging {
             |count| shared_tiles(self.dtype, self.major, SwizzleWidth::B128, [ROWS, self.columns, count]);
         let one = tiles(1)?;
         let exit = match self.vector {
-            None => Exit::Tma(
-                declare.tensor_map(Role::D, &SharedLayout { layout: one.layout.select(&[0, 1])?, ..one })?,
-            ),
+            None => {
+                let tma_box = TmaBox::of(
+                    &SharedLayout {
+                        layout: one.layout.select(&[0, 1])?.composition([ROWS, self.in_box])?,
+                        ..one
+                    },
+                    3,
+                )?;
+                Exit::Tma(declare.tensor_map(Role::D, tma_box))
+            }
             Some(vector) => {
                 let atom = CopyAtom::vector(self.dtype, vector)?;
                 Exit::Threads(coalesced_copy(atom, self.major, [ROWS, self.columns], WARPGROUP)?)
@@ -149,6 +165,8 @@ impl StagingBuffers {
 pub(super) struct Destination {
     pub(super) data: Tensor<Global>,
     pub(super) coords: Coords,
+    /// The columns from the chunk's first to the tile's end, if that is known only when the kernel runs.
+    pub(super) columns_left: Option<Int>,
 }
 
 /// One warpgroup's way to D.
@@ -228,7 +246,7 @@ impl StagedStore {
                 when(is_leader, || {
                     written
                         .iter()
-                        .try_for_each(|(slot, to)| map.store(slot, &to.coords))
+                        .try_for_each(|(slot, to)| self.store_boxes(map, slot, to))
                         .map(|()| tma_store_commit())
                 })
             }
@@ -241,13 +259,22 @@ impl StagedStore {
                 band[across] /= bands;
                 let copier = copier.thread(owner.index());
                 for_range(bands, |index| {
-                    written.iter().try_for_each(|(slot, Destination { data, coords })| {
+                    written.iter().try_for_each(|(slot, Destination { data, coords, .. })| {
                         let (from, to) = (slot.local_tile(band, index)?, data.local_tile(band, index)?);
                         copy_within(&copier, &from, &to, &coords.local_tile(band, index)?)
                     })
                 })
             }
         }
+    }
+
+    fn store_boxes(&self, map: &TensorMap, slot: &Tensor<Shared>, to: &Destination) -> Result {
+        let Some(columns_left) = to.columns_left else { return map.store(slot, &to.coords) };
+        let Staging { columns, in_box, .. } = self.buffers.staging;
+        for_range(columns_left.min(columns).max(0) / in_box, |index| {
+            let at = ([ROWS, in_box], (0, index));
+            map.store(&slot.local_tile(at.0, at.1)?, &to.coords.local_tile(at.0, at.1)?)
+        })
     }
 
     /// Keeps the block's shared memory alive until TMA has read it.

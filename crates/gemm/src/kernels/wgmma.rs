@@ -10,10 +10,11 @@ use super::finish::Finisher;
 use super::params::{Argument, Declare, Params};
 use super::ping_pong::{Baton, Player};
 use super::producer::{Factor, produce};
-use super::scheduler::{Work, cluster_layout, for_each_tile};
+use super::scheduler::{cluster_layout, for_each_tile};
 use super::spec::GemmSpec;
 use super::staging::{ROWS, Staging, StagingBuffers};
-use super::{Generated, atoms};
+use super::work::Work;
+use super::{Generated, atoms, width};
 use crate::Role;
 
 /// The largest cluster that every GPU with clusters can place.
@@ -36,12 +37,12 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
         Err("it needs at least 2 stages".to_owned())
     } else if spec.config.cluster_blocks() > MAX_CLUSTER_BLOCKS {
         Err(format!("a cluster has at most {MAX_CLUSTER_BLOCKS} blocks"))
-    } else if spec.config.defers {
-        backlog::check(spec, traded_registers(spec).map_or(EVEN_SHARE, |[_, consumer]| consumer))
-    } else if spec.adds_in_cluster() {
-        cluster_sum::check(spec)
     } else {
-        Ok(())
+        spec.config.room.map_or(Ok(()), |room| width::check(spec, room))?;
+        if spec.config.defers {
+            backlog::check(spec, traded_registers(spec).map_or(EVEN_SHARE, |[_, consumer]| consumer))?;
+        }
+        if spec.adds_in_cluster() { cluster_sum::check(spec) } else { Ok(()) }
     }
 }
 
@@ -160,19 +161,25 @@ impl Block<'_> {
         between_mmas: impl Fn() -> Result,
     ) -> Result<Accumulator> {
         let (Self { spec, params, factors: [a, b], .. }, promotes) = (self, self.spec.math.promotes);
-        let a = a.stages.local_tile([work.shape()[0], spec.tile()[2]], (part, 0))?; // (rows, depth, stages)
+        let (rows, depth) = (work.shape[0], spec.tile()[2]);
+        let a = a.stages.local_tile([rows, depth], (part, 0))?; // (rows, depth, stages)
         let accumulator = Accumulator::new(spec, thread, work)?;
 
         player.inspect(|player| player.wait_for_turn());
         for_range(work.k_tiles, |k_tile| {
             let scales = accumulator.load_scales(params, work, k_tile)?;
             let stage = ring.wait();
-            // The first instruction of a sum overwrites, which saves clearing the registers.
-            let continues_sum = k_tile.gt(0) & Pred::from(!promotes);
-            wgmma_fence();
             let (a, b) = (a.slice((.., .., stage))?, b.stages.slice((.., .., stage))?);
-            wgmma(thread, &a, &b, &accumulator.sums, continues_sum)?;
-            wgmma_commit();
+            // Branching around the whole loop instead would make ptxas serialise the instructions.
+            width::branch_on(spec, work.width, &|width| {
+                let thread = atoms::warpgroup_mma(spec, width)?.thread(thread.index());
+                let (b, sums) = (b.compose([width, depth])?, accumulator.sums.compose([rows, width])?);
+                wgmma_fence();
+                // The first instruction of a sum overwrites, which saves clearing the registers.
+                wgmma(&thread, &a, &b, &sums, k_tile.gt(0) & Pred::from(!promotes))?;
+                wgmma_commit();
+                Ok(())
+            })?;
             if promotes {
                 between_mmas()?;
                 wgmma_wait(0);

@@ -59,6 +59,7 @@ impl<'a> Schedule<'a> {
         LAUNCH + self.blocks * BLOCK - cost_if(self.leaves_room(), OVERLAPPED_LAUNCH)
             + cost_if(cluster_m * cluster_n > 1, MULTICAST)
             + cost_if(self.config.ping_pong, PING_PONG)
+            + cost_if(self.config.room.is_some(), ROOM)
             + past_k * self.depth() * (self.rows(0) + self.rows(1)) * RAGGED_ROW
     }
 
@@ -128,7 +129,10 @@ impl<'a> Schedule<'a> {
         let exposed: f64 = (0..2).map(|side| from_l2(side) * L2_ROW[self.straddling(side)]).sum();
         let [multiplying, loading] = self.multiplying_and_loading();
         let row = at_once([multiplying, loading, self.fetching(), contention]) + exposed;
-        let least = [STEP + STEP_ROW * self.depth(), LATENCY / f64::from(self.config.stages - 1)];
+        let least = [
+            STEP + STEP_ROW * self.depth() + cost_if(self.config.room.is_some(), ROOM_STEP),
+            LATENCY / f64::from(self.config.stages - 1),
+        ];
         at_once([self.sharing() * self.depth() * row, least[0], least[1]])
     }
 
@@ -215,9 +219,14 @@ impl<'a> Schedule<'a> {
         self.results() * self.result_type().bytes() as f64
     }
 
+    /// An epilogue goes through all the sums that its kernel has room for.
+    fn finished_elements(&self) -> f64 {
+        self.tile[0] * self.config.room.map_or(self.tile[1], f64::from)
+    }
+
     /// Getting one tile's sums on their way to memory.
     fn stores(&self) -> f64 {
-        let (config, elements) = (&self.config, self.tile[0] * self.tile[1]);
+        let (config, elements) = (&self.config, self.finished_elements());
         if config.cluster[2] > 1 {
             return CLUSTER_SUM
                 + cost_if(config.cluster[2] > 2, LARGER_CLUSTER_SUM)
@@ -233,7 +242,7 @@ impl<'a> Schedule<'a> {
     /// Running the fused epilogue on one tile.
     fn fusion(&self) -> f64 {
         let elements =
-            cost_if(self.config.splits == 1, self.tile[0] * self.tile[1] / f64::from(self.config.cluster[2]));
+            cost_if(self.config.splits == 1, self.finished_elements() / f64::from(self.config.cluster[2]));
         elements * self.planner.fused_instructions * FUSED_INSTRUCTION
     }
 

@@ -85,8 +85,10 @@ impl Planner<'_> {
             if !self.suits_width(&config) {
                 continue;
             }
-            add(config, 1);
-            add(KernelConfig { defers: true, ..config }, 1);
+            let rooms = [Some(None), (plain.swapped && n >= 32 && n % 16 == 0).then_some(Some(n))];
+            for (room, defers) in rooms.into_iter().flatten().flat_map(|room| [(room, false), (room, true)]) {
+                add(KernelConfig { room, defers, ..config }, 1);
+            }
             // With one warpgroup, registers leave room for more blocks.
             let several =
                 [(2, 192), (4, 128)].into_iter().filter(|&(_, most)| plain.warps[0] == 4 && m + n <= most);
@@ -128,7 +130,11 @@ fn most_sums(spec: &GemmSpec) -> i64 {
     let has_tensors = spec.formats.len() > 3;
     let is_lean = spec.config.mainloop == Mainloop::Wgmma && kernels::stores_by_tma(spec) && !has_tensors;
     match (spec.config.warps[0], is_lean) {
+        // Here the limit is the time that ptxas takes.
+        (_, true) if spec.config.room.is_some() => 112,
         (12, false) => 80,
+        // A backlog takes registers too, and so do the addresses of many narrow chunks.
+        (_, false) if spec.config.defers || spec.config.room.is_some() || spec.config.tile[1] % 16 != 0 => 96,
         (_, false) => 128,
         (_, true) => 208,
     }

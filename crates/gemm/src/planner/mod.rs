@@ -8,7 +8,7 @@ mod rates;
 use cost::Schedule;
 use family::{DEPTH_BYTES, Member};
 
-use crate::kernels::GemmSpec;
+use crate::kernels::{GemmSpec, widths};
 use crate::shape::Shape;
 use crate::{Arch, DType, DeviceFacts, Epilogue, KernelConfig, Mainloop, Result, Role};
 
@@ -16,6 +16,8 @@ use crate::{Arch, DType, DeviceFacts, Epilogue, KernelConfig, Mainloop, Result, 
 const MOST_SPLITS: usize = 32;
 /// The fewest tiles of K that are worth a slice.
 const SHORTEST_SLICE: usize = 4;
+/// What one more wave costs besides its MMAs, in columns of a tile.
+const TILE_OVERHEAD: u16 = 16;
 
 /// The best family of instructions for a problem.
 pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
@@ -87,7 +89,7 @@ impl<'a> Planner<'a> {
             .map(|(_, member)| KernelConfig { prefetch: self.prefetch(&member.config), ..member.config })
     }
 
-    /// Gives a member its splits for a problem of `rows` rows. `None` if it would split K where there is no need.
+    /// Gives a member its splits or its width for a problem of `rows` rows. `None` if it would split K where there is no need.
     fn settle(&self, mut member: Member, rows: usize) -> Option<Member> {
         let config = &mut member.config;
         if config.splits > 1 {
@@ -95,6 +97,14 @@ impl<'a> Planner<'a> {
             let slice = usize::from(config.tile[2]) * usize::from(config.cluster[2]) * SHORTEST_SLICE;
             let splits = (self.usable_sms(config) / blocks).min(self.shape.k / slice).min(MOST_SPLITS);
             config.splits = Some(splits as u16).filter(|&splits| splits > 1)?;
+        }
+        if config.room.is_some() {
+            let slots = self.usable_sms(config) / config.cluster_blocks();
+            let with = |width| KernelConfig { tile: [config.tile[0], width, config.tile[2]], ..*config };
+            let time = |&width: &u16| {
+                self.clusters(&with(width), rows).div_ceil(slots) * usize::from(width + TILE_OVERHEAD)
+            };
+            *config = with(widths(config, self.shape.math.types[0]).min_by_key(time)?);
         }
         Some(member)
     }

@@ -9,6 +9,9 @@ pub(super) const OVERLAPPED_LAUNCH: f64 = 919.0;
 /// What setting up multicast, or ping-pong, adds.
 pub(super) const MULTICAST: f64 = 34.0;
 pub(super) const PING_PONG: f64 = 75.1;
+/// What a kernel with room for several widths adds, once and to the least that a step takes.
+pub(super) const ROOM: f64 = 60.0;
+pub(super) const ROOM_STEP: f64 = 50.0;
 /// Launching one block.
 pub(super) const BLOCK: f64 = 4.91;
 /// Replacing a cluster that has ended.

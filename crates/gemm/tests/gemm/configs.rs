@@ -20,7 +20,7 @@ fn malformed_text_is_refused() {
         ("mma swizzle=48", "`swizzle` must be 16, 32, 64 or 128"),
         (
             "mma tiles=1",
-            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, pingpong, swap and defer",
+            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, prefetch=, room=, pingpong, swap and defer",
         ),
     ];
     for (text, reason) in texts {
@@ -44,6 +44,12 @@ fn a_configuration_that_does_not_suit_is_refused() {
             "take 34816 bytes, and its stages have only 12288",
         ),
         (BF16, "wgmma tile=64x128x64 stages=3 warps=4x1 defer", "stores a 16-bit D with TMA can defer"),
+        (
+            BF16,
+            "wgmma tile=64x40x64 stages=3 warps=4x1 room=256 swap",
+            "must be one of [216, 224, 232, 240, 248, 256]",
+        ),
+        (BF16, "wgmma tile=64x40x64 stages=3 warps=4x1 room=64", "its D M-major"),
         (BF16, "mma tile=64x64x64 stages=3 warps=2x2 prefetch=2", "only wgmma has"),
         (BF16, "wgmma tile=64x64x64 stages=3 warps=8x1", "a multiple of 64 for each warpgroup"),
         (BF16, "wgmma tile=64x64x64 stages=1 warps=4x1", "at least 2 stages"),

@@ -1,15 +1,18 @@
 //! Both mainloops are exact on small integers, whatever their configuration.
 
+use std::collections::HashSet;
+
 use cute_gemm::DType::{BF16, F16, F32};
 use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, Options, Role};
 use cute_runtime::test_on_devices;
 use cute_runtime::testing::strict_with;
 
-use crate::support::{Case, Operand, check_all, test_each};
+use crate::support::{Case, Fusion, Operand, Outcome, check_all, test_each};
 
 test_on_devices! {
     with_sms(Arch::Sm80, 1) => mma_is_exact_on_ragged_shapes, mma_is_exact_in_each_configuration;
-    with_sms(Arch::Sm90a, 4) => wgmma_is_exact_on_ragged_shapes, wgmma_is_exact_in_each_configuration;
+    with_sms(Arch::Sm90a, 4) => wgmma_is_exact_on_ragged_shapes, wgmma_is_exact_in_each_configuration,
+        one_kernel_takes_each_of_its_widths;
     with_sms(Arch::Sm90a, 2) => persistent_blocks_take_three_tiles_or_more;
 }
 
@@ -119,4 +122,24 @@ fn the_kernels_for_large_shapes_have_no_bank_conflicts() {
         assert_eq!(counters.bank_conflicts(), 0, "{}", report.profile);
         Ok(())
     });
+}
+
+fn one_kernel_takes_each_of_its_widths(device: &Device) -> Outcome {
+    let kernels = [
+        (BF16, "64x_x128 stages=3 warps=4x1", 64, [8, 24, 64]),
+        (F32, "128x_x64 stages=3 warps=8x1 cluster=1x2 pingpong", 112, [72, 88, 112]),
+        (BF16, "128x_x64 stages=3 warps=8x1 defer", 256, [216, 232, 256]),
+        (F16, "384x_x64 stages=2 warps=12x1", 96, [56, 80, 96]),
+    ];
+    for (output, kernel, room, widths) in kernels {
+        let mut compiled = HashSet::new();
+        for width in widths {
+            let kernel = format!("wgmma tile={} room={room} swap", kernel.replace('_', &width.to_string()));
+            let case =
+                Case::new(BF16, output, [395, 136, 136]).plus(2.0).fused(Fusion::BiasRelu).kernel(&kernel);
+            compiled.extend(case.check(device)?.functions().map(std::ptr::from_ref));
+        }
+        assert_eq!(compiled.len(), 1, "{kernel}");
+    }
+    Ok(())
 }

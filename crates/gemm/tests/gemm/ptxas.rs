@@ -119,6 +119,7 @@ fn every_kernel_of_a_sweep_of_m() {
         let case = kinds[kind](m);
         let mut kernel = Blueprint::new(&facts, &case.problem(), case.options).unwrap().kernel();
         (kernel.splits, kernel.prefetch) = (kernel.splits.min(2), 0);
+        kernel.tile[1] = kernel.room.unwrap_or(kernel.tile[1]);
         cases.insert((kind, kernel), (Arch::Sm90a, case));
     }
     test_each(cases.into_values(), assemble);
