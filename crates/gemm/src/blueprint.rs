@@ -54,7 +54,9 @@ impl Blueprint {
     pub fn new(facts: &DeviceFacts, problem: &Problem, options: Options) -> Result<Self> {
         let mut blueprint = Self::up_to_multiplying(facts, problem, options)?;
         let Self { arch, config, shape, passes } = &mut blueprint;
-        passes.multiply(shape, *arch, *config, &problem.epilogue)?;
+        if !shape.is_empty() {
+            passes.multiply(shape, *arch, *config, &problem.epilogue)?;
+        }
         Ok(blueprint)
     }
 
@@ -118,7 +120,7 @@ impl Blueprint {
         if self.passes.workspace_bytes == 0 { 0 } else { self.passes.workspace_bytes + WORKSPACE_ALIGNMENT }
     }
 
-    /// Generates the kernels, as one module.
+    /// Generates the kernels, as one module. A problem with nothing to compute has none.
     pub fn ptx(&self) -> Result<String> {
         let kernels = self.passes.list.iter().map(|pass| Ok(pass.kernel.generate()?.kernel));
         let mut kernels = kernels.collect::<Result<Vec<_>>>()?;

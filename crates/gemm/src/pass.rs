@@ -61,7 +61,13 @@ impl Passes {
         // than transposing does.
         let needs_mn = may_be_mn && dtype == DType::F32 && shape.m.min(shape.n) >= TRANSPOSING_PAYS;
         let reads = |major: &Major| if *major == Major::K { !needs_mn } else { may_be_mn };
-        let is_readable = format.vector_major().is_some_and(|major| reads(&major)) && runs_forward(&layout);
+        // compute-sanitizer takes a `cp.async` of part of a vector for a read of all of it, past the buffer's end.
+        let ends_well = |major: &Major| {
+            mainloop == Mainloop::Wgmma
+                || (layout.extents[major.mode()] * dtype.bytes()).is_multiple_of(FULL_ALIGNMENT)
+        };
+        let is_readable =
+            format.vector_major().filter(reads).filter(ends_well).is_some() && runs_forward(&layout);
         if is_readable || layout.is_empty() || shape.is_empty() {
             return Ok(());
         }

@@ -40,7 +40,7 @@ use crate::{
 pub struct Plan {
     problem: Problem,
     blueprint: Blueprint,
-    /// One for each pass; none if there is nothing to compute.
+    /// One for each pass.
     launches: Vec<Launch>,
 }
 
@@ -53,13 +53,12 @@ impl Plan {
     /// As [`new`](Self::new), with some choices made by the caller.
     pub fn with_options(device: &Device, problem: &Problem, options: Options) -> Result<Self> {
         let blueprint = Blueprint::new(device.facts(), problem, options)?;
-        let passes = blueprint.passes.list.iter().filter(|_| !blueprint.shape.is_empty());
         let prepare = |pass: &Pass| {
             let compiled =
                 device.cached(&pass.kernel, || Compiled::new(device, &pass.kernel, str::to_owned))?;
             Launch::new(&blueprint, pass, compiled)
         };
-        let launches = passes.map(prepare).collect::<Result<_>>()?;
+        let launches = blueprint.passes.list.iter().map(prepare).collect::<Result<_>>()?;
         Ok(Self { problem: problem.clone(), blueprint, launches })
     }
 

@@ -60,7 +60,7 @@ pub use int::Int;
 pub use kernel::{Kernel, Param, ParamKind};
 pub use mbarrier::{Barrier, Barriers};
 pub use memory::{
-    AtomicOp, Coords, Elements, Fragment, Global, Registers, Shared, Space, Tensor, Within, atomic,
+    AtomicOp, Coords, Elements, Fragment, Global, Prefetch, Registers, Shared, Space, Tensor, Within, atomic,
 };
 pub use pipeline::{AsyncStages, Ring, RingConsumer, RingProducer, RingSlot};
 pub use pred::Pred;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use cute_ptx::prelude::*;
-use cute_rs::value::{ThreadMma, Tiler};
+use cute_rs::value::{Leaf, ThreadMma, Tiler};
 
 use super::backlog::Backlog;
 use super::params::{EpilogueTensor, Params};
@@ -53,6 +53,41 @@ impl Finisher<'_> {
             if_else(self.params.alpha.equals(1.0), unchanged, computed)
         } else {
             computed()
+        }
+    }
+
+    /// Asks the inputs of `work`'s epilogue into L2, a cache line for each of `threads` threads at a time. Behind a
+    /// mainloop's loads, a miss would take microseconds.
+    pub(super) fn prefetch_inputs(&self, work: Work, threads: i64) -> Result {
+        const LINE_BYTES: i64 = 128;
+        let (params, work) = (self.params, work.in_output());
+        let (thread, coords) = (thread_idx(0) % threads, work.coords(params.n)?);
+        for input in params.tensors.iter().filter(|tensor| !tensor.role.is_written() && !tensor.paired) {
+            let (tile, in_line) =
+                (work.tile(&input.tensor)?, LINE_BYTES / input.tensor.engine().dtype().bytes() as i64);
+            let modes: Vec<_> = tile.layout().modes().collect();
+            let [down, across] = [0, 1].map(|mode| match modes[mode].leaves()[0].stride.scale().as_const() {
+                Some(0) => work.shape[mode],
+                Some(1) => in_line,
+                _ => 1,
+            });
+            let [rows, columns] = [(work.shape[0] + down - 1) / down, (work.shape[1] + across - 1) / across];
+            when(self.reads(input.role), || {
+                for_step(thread..(rows * columns).into(), threads, |line| {
+                    let at = (line / columns * down, line % columns * across);
+                    tile.prefetch_if(coords.is_within(at)?, at)
+                })
+            })?;
+        }
+        Ok(())
+    }
+
+    /// What is multiplied by 0 is not read, since it may hold NaNs.
+    fn reads(&self, input: Role) -> Pred {
+        match input {
+            Role::C => !self.params.beta.equals(0.0),
+            Role::ScaleA | Role::ScaleB => self.params.reads_scales,
+            _ => Pred::TRUE,
         }
     }
 
@@ -197,14 +232,8 @@ impl Chunk<'_> {
     }
 
     fn load(&self, input: &EpilogueTensor) -> Result<Vec<Float>> {
-        let (params, stored) = (self.finisher.params, self.own_of(input)?);
+        let (is_read, stored) = (self.finisher.reads(input.role), self.own_of(input)?);
         let held = Registers::like(&stored)?;
-        // What is multiplied by 0 is not read, since it may hold NaNs.
-        let is_read = match input.role {
-            Role::C => !params.beta.equals(0.0),
-            Role::ScaleA | Role::ScaleB => params.reads_scales,
-            _ => Pred::TRUE,
-        };
         if_else(is_read, || copy_vectorized(&stored, &held, Some(&self.coords)), || held.fill(0.0))?;
         self.reals(&held)
     }

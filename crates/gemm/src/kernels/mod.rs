@@ -29,7 +29,7 @@ pub(crate) use scheduler::MAX_TILES;
 pub(crate) use spec::{Format, GemmSpec, runs_forward};
 pub(crate) use width::widths;
 
-use crate::shape::Shape;
+use crate::shape::{SCALE_BLOCK, Shape};
 use crate::{KernelConfig, Mainloop, Role};
 
 /// The bytes that the widest load or store moves.
@@ -74,10 +74,11 @@ pub(crate) fn check_config(spec: &GemmSpec, shape: &Shape) -> crate::Result {
         .chain(spec.config.room);
     let reason = if numbers.into_iter().any(|number| !(1..=MAX_SETTING).contains(&number)) {
         Err(format!("each of its numbers must be from 1 to {MAX_SETTING}"))
-    } else if spec.math.promotes && usize::from(tile[2]) != crate::shape::SCALE_BLOCK {
+    } else if spec.math.promotes && usize::from(tile[2]) != SCALE_BLOCK {
+        Err(format!("FP8 sums are promoted every {SCALE_BLOCK} products, so that must be the tile's K"))
+    } else if straddles_scale_blocks(spec) {
         Err(format!(
-            "FP8 sums are promoted every {} products, so that must be the tile's K",
-            crate::shape::SCALE_BLOCK
+            "scales are shared by blocks of {SCALE_BLOCK}, so the parts of a tile must not straddle those"
         ))
     } else if spec.config.slices() > 1 && spec.grouped {
         Err("groups cannot be split along K".to_owned())
@@ -96,6 +97,18 @@ pub(crate) fn check_config(spec: &GemmSpec, shape: &Shape) -> crate::Result {
         mma_sync::check(spec)
     };
     reason.map_err(|reason| spec.config.refuse(reason))
+}
+
+/// Whether the rows or columns that are finished together may lie in parts of two blocks of scales.
+fn straddles_scale_blocks(spec: &GemmSpec) -> bool {
+    let ([m, n, _], block) = (spec.tile(), SCALE_BLOCK as i64);
+    let warpgroups =
+        if spec.config.mainloop == Mainloop::Wgmma { (spec.tile_threads() / WARPGROUP).max(1) } else { 1 };
+    let in_cluster = if spec.adds_in_cluster() { spec.config.cluster[2].into() } else { warpgroups };
+    let straddles = |side: usize, part: i64| {
+        spec.math.scaling[side].blocks_across && block % part.max(1) != 0 && part % block != 0
+    };
+    straddles(0, m / warpgroups) || straddles(0, m / in_cluster) || straddles(1, n)
 }
 
 /// The shared memory that a block needs for its barriers and its way to D, at most.

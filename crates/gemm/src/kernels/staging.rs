@@ -53,7 +53,9 @@ impl Staging {
         let contiguous_divisor = if major == Major::K { spec.divisors[1] / width } else { spec.divisors[0] };
         let is_whole = format.vector_major().is_some() && contiguous_divisor * element % VECTOR_BYTES == 0;
         let by_tma = is_whole && spec.tma_reaches_d && !spec.grouped;
-        let vector = if is_whole { VECTOR_BYTES / element } else { 1 };
+        // A group may start at any row.
+        let vector =
+            if is_whole && !(spec.grouped && major == Major::MN) { VECTOR_BYTES / element } else { 1 };
         let fits = columns % 8 == 0
             && columns * element % VECTOR_BYTES == 0
             && (by_tma || ROWS * columns % (vector * WARPGROUP) == 0);

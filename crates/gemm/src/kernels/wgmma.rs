@@ -135,6 +135,7 @@ impl Block<'_> {
         let compute = |work: Work| {
             let (part, own_work) = (warpgroup % parts, work.part(parts, warpgroup % parts));
             work.wait_for_operands();
+            finisher.prefetch_inputs(own_work, WARPGROUP)?;
             let sums = self.multiply(&thread, &ring, player.as_ref(), own_work, part, between_mmas)?;
             let Some(cluster_sum) = &self.cluster_sum else {
                 return finisher.finish(own_work, sums.result(), backlog.as_ref());

@@ -54,13 +54,17 @@ impl<'a> Schedule<'a> {
     }
 
     fn launch(&self) -> f64 {
-        let ([cluster_m, cluster_n, _], [.., depth]) = (self.config.cluster, self.tile);
+        let depth = self.tile[2];
         let past_k = (self.planner.shape.k as f64 / depth).ceil() - self.planner.shape.k as f64 / depth;
         LAUNCH + self.blocks * BLOCK - cost_if(self.leaves_room(), OVERLAPPED_LAUNCH)
-            + cost_if(cluster_m * cluster_n > 1, MULTICAST)
+            + cost_if(self.multicasts(), MULTICAST)
             + cost_if(self.config.ping_pong, PING_PONG)
             + cost_if(self.config.room.is_some(), ROOM)
             + past_k * self.depth() * (self.rows(0) + self.rows(1)) * RAGGED_ROW
+    }
+
+    fn multicasts(&self) -> bool {
+        self.config.cluster[..2] != [1, 1]
     }
 
     fn leaves_room(&self) -> bool {
@@ -154,6 +158,7 @@ impl<'a> Schedule<'a> {
         let ([m, n, _], math) = (self.tile, self.planner.shape.math);
         if self.config.mainloop == Mainloop::Wgmma {
             let slowness = (1.0 + cost_if(self.config.stages == 3, FEW_STAGES))
+                * (1.0 + cost_if(self.multicasts(), LOCKSTEP))
                 * (1.0 + cost_if(math.promotes && self.is_alone_on_its_tile(), LONE_PROMOTION));
             // Each 64 rows read their own A and all of B.
             let loading = SHARED_ROW * (m + n * m / 64.0);

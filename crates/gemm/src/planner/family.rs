@@ -105,7 +105,7 @@ impl Planner<'_> {
             (_, DType::I8) => 16,
             _ => 8 * config.cluster[0],
         };
-        n % step == 0 && (!spec.math.scaling[1].blocks_across || 128 % n == 0)
+        n % step == 0
     }
 
     /// Gives the configuration of `spec` as many of its stages as there is room for.

@@ -68,6 +68,14 @@ fn a_configuration_that_does_not_suit_is_refused() {
     }
 }
 
+#[test]
+fn a_tile_may_not_straddle_blocks_of_scales() {
+    let case = Case::new(BF16, F32, [64, 256, 64]).with(Role::ScaleB, Operand::row_major(F32, [1, 2]));
+    let refusal =
+        case.kernel("wgmma tile=64x96x64 stages=3 warps=4x1").plan(&strict(Arch::Sm90a)).unwrap_err();
+    assert!(refusal.to_string().ends_with("the parts of a tile must not straddle those"), "{refusal}");
+}
+
 /// A configuration near one that works, on a problem with some of everything.
 fn odd_case(seed: u64) -> Case {
     let mut rng = Rng::with_seed(seed);

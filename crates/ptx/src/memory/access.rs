@@ -7,7 +7,7 @@ use super::{Pointer, Storage};
 use crate::error::{ensure, invalid};
 use crate::ir::{Arg, Reg, args};
 use crate::trace::{emit, emit_if, locate, register};
-use crate::{Coords, DType, Int, Pred, Result, Scalar, Space, Tensor, Value, when};
+use crate::{Coords, DType, Global, Int, Pred, Result, Scalar, Space, Tensor, Value, when};
 
 /// Reads and writes single elements of a tensor in any [`Space`], converting to and from its type.
 ///
@@ -64,6 +64,22 @@ impl<E: Space> Elements for Tensor<E> {
         }
         let dtype = storage.dtype();
         store(storage.pointer(offset, 1)?, dtype.bytes(), vec![encode(dtype, &[value])], condition);
+        Ok(())
+    }
+}
+
+/// Asks for memory ahead of its use.
+pub trait Prefetch {
+    /// Starts bringing the cache line of the element at `coord` into L2, where `condition` holds.
+    fn prefetch_if(&self, condition: Pred, coord: impl IntoCoord<Int>) -> Result;
+}
+
+impl Prefetch for Tensor<Global> {
+    #[track_caller]
+    fn prefetch_if(&self, condition: Pred, coord: impl IntoCoord<Int>) -> Result {
+        locate();
+        let pointer = Storage::from(*self.engine()).pointer(offset_of(self, coord)?, 1)?;
+        emit_if(condition, "prefetch.global.L2", args![pointer]);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ mod access;
 mod encoding;
 mod registers;
 
-pub use access::{AtomicOp, Elements, Within, atomic};
+pub use access::{AtomicOp, Elements, Prefetch, Within, atomic};
 pub(crate) use access::{load, store};
 use cute_rs::value::{self, Identity, Leaf, Swizzle};
 pub use registers::{Fragment, Registers};

@@ -188,12 +188,18 @@ impl Draw {
         let has_wgmma = self.arch == Arch::Sm90a && (case.tf32 || !matches!(input, F32 | F64));
         // Promoted FP8 sums fix the tile's K.
         let depth = if is_fp8(input) { 128 } else { self.pick(&[64, 128, 128]) } / input.bytes();
+        // A tile must not straddle blocks of scales.
+        let has_blocks = |role, side: usize| {
+            let scales = case.operands.get(&role).map(|scales| scales.layout.extents()[side]);
+            scales.is_some_and(|scales| scales != 1 && scales != case.extents()[side])
+        };
+        let has_any_blocks = has_blocks(Role::ScaleA, 0) || has_blocks(Role::ScaleB, 1);
         let may_split = case.group_sizes.is_none();
         let (mainloop, [m, n], warps, schedule) = if has_wgmma && !self.one_in(5) {
             let blocks =
-                [(64, "4x1"), (128, "8x1"), (128, "4x1"), (256, "8x1"), (192, "12x1"), (64, "8x1 pingpong")];
-            let (rows, warps) = self.pick(&blocks);
-            let columns = self.pick(&[16, 32, 48, 64, 96]);
+                [(64, "4x1"), (128, "8x1"), (128, "4x1"), (256, "8x1"), (64, "8x1 pingpong"), (192, "12x1")];
+            let (rows, warps) = self.pick(&blocks[..blocks.len() - usize::from(has_any_blocks)]);
+            let columns = self.pick(&[16, 32, 64, 48, 96][..if has_any_blocks { 3 } else { 5 }]);
             // The sums of a cluster along K must fit in two stages.
             let has_room = rows * (columns + 8) * 4 <= 2 * (rows + columns) * depth * input.bytes();
             let cluster = if may_split && has_room && !warps.ends_with("pingpong") && self.rng.bool() {
@@ -208,10 +214,10 @@ impl Draw {
                 ([16, 16], "1x1"),
                 ([32, 64], "1x2"),
                 ([64, 32], "2x2"),
-                ([96, 64], "2x2"),
                 ([128, 64], "4x2"),
+                ([96, 64], "2x2"),
             ];
-            let (tile, warps) = self.pick(&tiles);
+            let (tile, warps) = self.pick(&tiles[..tiles.len() - usize::from(has_any_blocks)]);
             ("mma", tile, warps, String::new())
         };
         let (stages, swizzle, band) = (self.rng.u8(2..=4), self.pick(&[16, 32, 64, 128]), self.rng.u8(1..=4));

@@ -4,6 +4,7 @@ mod draw;
 
 use std::ops::Range;
 
+use cute_gemm::{Blueprint, DeviceFacts};
 use cute_runtime::testing::strict_with;
 
 use crate::support::test_each;
@@ -20,6 +21,14 @@ fn random_gemms_match_the_reference() {
         // Few SMs make the planner pick large tiles, and give a persistent block several.
         let sms = [8, 8, 132][case.seed as usize % 3];
         case.check(&strict_with(*arch, |options| options.sm_count(sms).seed(case.seed))).map(drop)
+    });
+}
+
+/// Generating a kernel takes far less time than running it, so this can afford many more seeds.
+#[test]
+fn random_gemms_have_kernels() {
+    test_each(seeds(100..700).map(draw::case), |(arch, case)| {
+        Ok(Blueprint::new(&DeviceFacts::typical(*arch), &case.problem(), case.options)?.ptx().map(drop)?)
     });
 }
 
