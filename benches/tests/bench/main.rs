@@ -1,5 +1,6 @@
 //! The harness's parts that need no GPU.
 
+mod fusions;
 mod report;
 mod shape_file;
 mod supervisor;

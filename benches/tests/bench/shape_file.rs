@@ -70,6 +70,10 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line() {
             "class,m,n,k\nx,1,2,3\nTotal,1,2,3",
             "line 3: `Total` suggests a sum of the rows above; remove the row, or rename it",
         ),
+        (
+            "m,n,k,fusion\n1,2,3,relu",
+            "line 2: fusion is `relu`, but the fusions are bias-gelu, swiglu and grouped",
+        ),
         ("m,n,k\n", "there are no rows below the header"),
     ];
     for (file, message) in cases {

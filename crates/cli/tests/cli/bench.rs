@@ -1,4 +1,4 @@
-//! `cute bench`.
+//! `cute bench` and `cute tune`.
 
 use std::{fs, path::Path};
 
@@ -51,6 +51,14 @@ fn bad_input_is_refused_before_any_timing() {
     assert!(!folder.path().join("out.json").exists());
 }
 
+#[test]
+fn tuning_needs_a_gpu_and_then_leaves_no_cache() {
+    let folder = tempdir().unwrap();
+    fails(folder.path(), "tune --device virtual --cache cache", 2, "timing needs an NVIDIA GPU");
+    fails(folder.path(), "tune --device virtual --candidates 0", 2, "--candidates");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
 mod gpu {
     use super::*;
 
@@ -67,5 +75,14 @@ mod gpu {
                 "{row}"
             );
         }
+    }
+
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn a_second_tuning_comes_from_the_cache() {
+        let folder = folder_with("my.csv", "m,n,k\n256,128,512\n");
+        let tune =
+            || succeeds(folder.path(), "tune --device cuda --shapes my.csv --candidates 3 --cache cache");
+        assert_eq!([tune(), tune()].map(|printed| printed.contains("from the cache")), [false, true]);
     }
 }

@@ -1,6 +1,6 @@
 //! Choosing a kernel by timing, where the planner chooses by estimate.
 //!
-//! A [`Tuner`] compiles the planner's best candidates on all cores, times each one briefly on scratch memory,
+//! A [`Tuner`] compiles the planner's best candidates, times each one briefly on scratch memory,
 //! and times the fastest few again at length. A [`Cache`] keeps the winner for later processes.
 
 mod cache;
@@ -19,7 +19,7 @@ use track::Track;
 
 /// Finds the fastest kernel for a call by trying them.
 ///
-/// Tuning takes from a tenth of a second to several, most of it compiling, and blocks the calling thread.
+/// Tuning takes some seconds, most of them in the driver's compiler, and blocks the calling thread.
 ///
 /// ```
 /// use cute_gemm::tuner::{Cache, Tuner};

@@ -134,6 +134,87 @@ fn a_ring_delivers_in_order_to_every_block(rig: &Rig) -> Test {
     Ok(())
 }
 
+/// Each block of a cluster has a ring of its own, whose even rows one warp reads and whose odd rows another.
+fn warps_take_turns_on_a_ring_within_their_block(rig: &Rig) -> Test {
+    const TURNS: i64 = MAX_ROWS / 2;
+    let tma_box = TmaBox::of(SharedLayout::plain(DType::I32, Layout::row_major([1, COLUMNS])?), 2)?;
+    let kernel = rig.build(3 * WARP as u32, |k| {
+        k.cluster([2, 1, 1]);
+        let source = k.tensor_map_param("source", tma_box.clone());
+        let (out, stages) = (tensor(k, "out", DType::I64, [2, 2, WARP])?, k.shared(stage_layout(4)?)?);
+        let (ring, warp) = (Ring::within_block(k, 4, 1)?, thread_idx(0) / WARP);
+        when(thread_idx(0).equals(2 * WARP), || {
+            let (producer, coords) = (ring.producer(), Coords::identity(&[MAX_ROWS.into(), COLUMNS.into()])?);
+            let row_at = |row: Int| coords.local_tile([1, COLUMNS], (row + cluster_rank(), 0));
+            for_range(2 * TURNS, |row| {
+                // The last of these lies outside the matrix, which a prefetch may.
+                source.prefetch_tile(&row_at(row + 2)?)?;
+                let slot = producer.acquire(COLUMNS * 4);
+                source.load(&row_at(row)?, &stages.slice((.., .., slot.stage))?, slot.full)
+            })
+        })?;
+        when(warp.lt(2), || {
+            let (consumer, digest) = (ring.consumer(), Var::int(0, 0..=i64::MAX));
+            consumer.skip(warp);
+            for_range(TURNS, |_| {
+                absorb(digest, &stages, consumer.wait(), lane())?;
+                sync_warp();
+                consumer.release();
+                consumer.skip(1.into());
+                Ok(())
+            })?;
+            out.set((block_idx(0), warp, lane()), digest.get())
+        })
+    })?;
+
+    let (rows, out) = (rows(), rig.device.alloc::<i64>(4 * WARP as usize)?);
+    let spec = TensorMapSpec::for_box(&tma_box, &[MAX_ROWS as u64, COLUMNS as u64], &[COLUMNS as u64, 1])?;
+    let source = rig.device.upload(&rows)?;
+    rig.launch(&kernel, 2, args![&rig.device.tensor_map(&source, &spec)?, &out])?;
+    let digests = |first_row: usize| {
+        let own = rows.chunks(COLUMNS as usize).skip(first_row).step_by(2).take(TURNS as usize);
+        let digest =
+            move |column| own.clone().fold(0, |digest, row: &[i32]| digest * 3 + i64::from(row[column]));
+        (0..COLUMNS as usize).rev().take(WARP as usize).map(digest)
+    };
+    assert_eq!(rig.read(&out)?, [0, 1, 1, 2].into_iter().flat_map(digests).collect::<Vec<_>>());
+    Ok(())
+}
+
+fn a_block_reads_its_neighbours_shared_memory(rig: &Rig) -> Test {
+    let out = rig.device.alloc::<i32>(4 * WARP as usize)?;
+    let kernel = rig.build(WARP as u32, |k| {
+        k.cluster([4, 1, 1]);
+        let out = tensor(k, "out", DType::I32, [4, WARP])?;
+        let own = k.shared(SharedLayout::plain(DType::I32, Layout::col_major(WARP)?))?;
+        own.set(lane(), cluster_rank() * WARP + lane())?;
+        sync_cluster();
+        let next = Tensor::new(own.engine().in_block((cluster_rank() + 1) % 4), own.layout().clone());
+        out.set((block_idx(0), lane()), next.get::<Int>(lane())?)?;
+        sync_cluster();
+        Ok(())
+    })?;
+    rig.launch(&kernel, 4, args![&out])?;
+    assert_eq!(rig.read(&out)?, (32..128).chain(0..32).collect::<Vec<_>>());
+    Ok(())
+}
+
+#[test]
+fn a_box_is_shortened_only_along_its_outermost_axis() -> Test {
+    let tma_box = TmaBox::of(SharedLayout::plain(DType::I32, Layout::row_major([16, COLUMNS])?), 2)?;
+    assert!(
+        tma_box.clone().shortenable(1).unwrap_err().to_string().contains("cannot be shortened along axis 1")
+    );
+    assert!(!tma_box.allows(0, 8));
+    let tma_box = tma_box.shortenable(0)?;
+    assert_eq!(
+        [(0, 8), (0, 17), (1, 8)].map(|(axis, extent)| tma_box.allows(axis, extent)),
+        [true, false, false]
+    );
+    assert_eq!(tma_box.shortened_to(8).extents(), [8, COLUMNS]);
+    Ok(())
+}
+
 fn an_mbarrier_works_before_hopper(rig: &Rig) -> Test {
     let out = rig.device.alloc::<i32>(64)?;
     rig.run(64, args![&out], |k| {
@@ -153,5 +234,6 @@ fn an_mbarrier_works_before_hopper(rig: &Rig) -> Test {
 
 kernel_tests! {
     Sm80 => async_stages_deliver_in_order, an_mbarrier_works_before_hopper;
-    Sm90a => a_ring_delivers_in_order_to_every_block;
+    Sm90a => a_ring_delivers_in_order_to_every_block, warps_take_turns_on_a_ring_within_their_block,
+        a_block_reads_its_neighbours_shared_memory;
 }

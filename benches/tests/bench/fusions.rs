@@ -1,0 +1,24 @@
+use cute_bench::{Formula, Fusion, Inputs, KernelChoice, Product, Shape, ShapeFile, Task};
+use cute_runtime::{Arch, Device, VirtualOptions};
+
+#[test]
+fn the_fused_suite_has_rows_of_each_kind() {
+    let count = |fusion| Shape::fused_suite().iter().filter(|shape| shape.fusion == Some(fusion)).count();
+    assert_eq!([Fusion::BiasGelu, Fusion::Swiglu, Fusion::Grouped].map(count), [4, 4, 3]);
+}
+
+#[test]
+fn each_fusion_passes_its_check() -> Result<(), Box<dyn std::error::Error>> {
+    let file = b"m,n,k,batch,fusion\n70,48,40,1,Bias+GELU\n70,48,40,1,SwiGLU\n70,48,40,5,grouped";
+    let (shapes, device) =
+        (ShapeFile::parse(file)?.shapes, Device::new_virtual(Arch::Sm90a, &VirtualOptions::strict())?);
+    assert_eq!(
+        shapes.iter().map(|shape| shape.fusion).collect::<Vec<_>>(),
+        [Fusion::BiasGelu, Fusion::Swiglu, Fusion::Grouped].map(Some)
+    );
+    for shape in shapes {
+        let inputs = Inputs::random(&Task::new(&shape, Formula::default())?, 0)?;
+        Product::compute(&device, &inputs, &KernelChoice::default())?;
+    }
+    Ok(())
+}
