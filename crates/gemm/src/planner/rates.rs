@@ -3,15 +3,15 @@
 //! They are fitted to the trials of `cute tune` on an H200, as `docs/planner.md` describes.
 
 /// From the end of one kernel to the first MMA of the next.
-pub(super) const LAUNCH: f64 = 2060.0;
+pub(super) const LAUNCH: f64 = 1370.0;
 /// What is saved of that if the next kernel's blocks find room while this one runs.
 pub(super) const OVERLAPPED_LAUNCH: f64 = 1300.0;
 /// What setting up multicast, or ping-pong, adds.
-pub(super) const MULTICAST: f64 = 72.7;
+pub(super) const MULTICAST: f64 = 63.0;
 pub(super) const PING_PONG: f64 = 85.3;
 /// What a kernel with room for several widths adds, once and to the least that a step takes.
 pub(super) const ROOM: f64 = 409.0;
-pub(super) const ROOM_STEP: f64 = 66.1;
+pub(super) const ROOM_STEP: f64 = 57.5;
 /// Launching one block.
 pub(super) const BLOCK: f64 = 2.71;
 /// Replacing a cluster that has ended.
@@ -34,7 +34,7 @@ pub(super) const LOCKSTEP: f64 = 0.00724;
 pub(super) const PROMOTION: f64 = 119.0;
 pub(super) const LONE_PROMOTION: f64 = 0.453;
 /// Reading a row from shared memory.
-pub(super) const SHARED_ROW: f64 = 1.19;
+pub(super) const SHARED_ROW: f64 = 1.34;
 /// The share of that which `mma.sync` does not hide.
 pub(super) const EXPOSED_LOADS: f64 = 0.25;
 /// Bringing a row into an SM: if it starts at a cache line, at a sector, or within one.
@@ -45,20 +45,20 @@ pub(super) const CONTENDED_ROW: f64 = 0.012;
 pub(super) const L2_ROW: [f64; 3] = [0.0031, 0.234, 1.24];
 /// TMA is slow to fill with zeros: a row if the whole matrix is smaller than its box, a row past the edge of a
 /// larger one, and the part of a row that lies past K.
-pub(super) const ABSENT_ROW: f64 = 6.22;
+pub(super) const ABSENT_ROW: f64 = 4.78;
 pub(super) const EDGE_ROW: f64 = 4.5;
 pub(super) const RAGGED_ROW: f64 = 0.819;
 /// The least that a step of K takes, and that each of its rows of K adds.
-pub(super) const STEP: f64 = 170.0;
-pub(super) const STEP_ROW: f64 = 72.7;
+pub(super) const STEP: f64 = 190.0;
+pub(super) const STEP_ROW: f64 = 55.9;
 /// From asking for a tile to having it.
 pub(super) const LATENCY: f64 = 1320.0;
 
 /// The bandwidth of the GPU that the next two were fitted on, in bytes a second.
 pub(super) const FITTED_BANDWIDTH: f64 = 4.8e12;
 /// A byte from DRAM, and a byte to it.
-pub(super) const READ_BYTE: f64 = 3.34e-4;
-pub(super) const WRITTEN_BYTE: f64 = 3.39e-4;
+pub(super) const READ_BYTE: f64 = 3.67e-4;
+pub(super) const WRITTEN_BYTE: f64 = 3.83e-4;
 /// How much longer reading takes if several blocks want the larger operand: neighbours, and blocks far apart.
 pub(super) const NEAR_READERS: f64 = 0.0638;
 pub(super) const FAR_READERS: f64 = 0.344;
@@ -76,7 +76,7 @@ pub(super) const EXPOSED_SHARE: f64 = 0.22;
 pub(super) const EPILOGUE: f64 = 448.0;
 pub(super) const STORED_ELEMENT: f64 = 0.0676;
 /// How much longer stores take if their rows are narrower than 64 bytes, and if one warpgroup makes them all.
-pub(super) const NARROW_STORES: f64 = 0.461;
+pub(super) const NARROW_STORES: f64 = 0.355;
 pub(super) const LONE_STORES: f64 = 0.152;
 /// One instruction of a fused epilogue, for one element.
 pub(super) const FUSED_INSTRUCTION: f64 = 0.008;
@@ -92,4 +92,4 @@ pub(super) const LARGER_CLUSTER_SUM: f64 = 534.0;
 pub(super) const CLUSTER_SUM_ELEMENT: f64 = 0.282;
 /// Adding them through the workspace, and each byte of them.
 pub(super) const WORKSPACE_SUM: f64 = 3050.0;
-pub(super) const WORKSPACE_BYTE: f64 = 5.51e-4;
+pub(super) const WORKSPACE_BYTE: f64 = 4.79e-4;
