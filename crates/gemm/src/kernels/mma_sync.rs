@@ -83,25 +83,25 @@ fn multiply(
     let steps = depth / thread.tiled().tile_shape()[2];
     let [a, b] = factors;
     let sources = [a.source(work, params, depth)?, b.source(work, params, depth)?];
-    let fetch = |k_tile: Int, stage: Int, share: [i64; 2]| {
+    let fetch = |k_tile: Int, stage: Int, share: [i64; 2], reach: Reach| {
         factors
             .iter()
             .zip(&sources)
-            .try_for_each(|(factor, source)| factor.fetch(source, k_tile, stage, share))
+            .try_for_each(|(factor, source)| factor.fetch(source, k_tile, stage, share, reach))
     };
     let load = |stage: Int, step: i64| factors.iter().try_for_each(|factor| factor.load(stage, step));
 
     // Tiles past the end of K are fetched too: their predicates make them zeros and read nothing.
     let pipeline = AsyncStages::new(ahead + 1)?;
     for k_tile in 0..ahead {
-        fetch(k_tile.into(), pipeline.acquire(), [0, 1])?;
+        fetch(k_tile.into(), pipeline.acquire(), [0, 1], Reach::Anywhere)?;
         pipeline.commit();
     }
     accumulator.sums.fill(0)?;
     let reading = Var::int(pipeline.next_full(), 0..=ahead);
     load(reading.get(), 0)?;
 
-    for_range(work.k_tiles, |k_tile| {
+    let advance = |k_tile: Int, reach: Reach| {
         let scales = accumulator.load_scales(params, work, k_tile)?;
         let writing = pipeline.acquire();
         for step in 0..steps {
@@ -113,13 +113,19 @@ fn multiply(
             load(reading.get(), (step + 1) % steps)?;
             if !is_last {
                 // Spread over the steps, the copies hide behind the MMAs.
-                fetch(k_tile + ahead, writing, [step, steps - 1])?;
+                fetch(k_tile + ahead, writing, [step, steps - 1], reach)?;
             }
             mma(thread, &a.slice(step)?, &b.slice(step)?, &accumulator.sums)?;
         }
         accumulator.promote(scales)?;
         if spec.math.promotes { accumulator.sums.fill(0) } else { Ok(()) }
-    })?;
+    };
+    // Most tiles need no predicates, and run 3% faster without. A loop of plain multiply-adds is too long to
+    // gain from that, or to compile twice.
+    let is_long = spec.math.types[0] == DType::F32;
+    let unchecked = if is_long { 0.into() } else { (work.whole_k_tiles(params, depth) - ahead).max(0) };
+    for_range(unchecked, |k_tile| advance(k_tile, Reach::Inside))?;
+    for_step(unchecked..work.k_tiles, 1, |k_tile| advance(k_tile, Reach::Anywhere))?;
     // Zeros are still on their way to shared memory, which the next tile or the next block will use.
     if spec.is_persistent() {
         pipeline.drain();
@@ -141,6 +147,13 @@ struct Factor {
     loader: Option<ThreadCopy<Int>>,
     /// `(rows, step, 2)`: the slice being multiplied, and the next.
     slices: Tensor<Registers>,
+}
+
+/// What is known of where a tile of A or B lies in its matrix.
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Inside,
+    Anywhere,
 }
 
 /// The `(rows, depth, K tiles)` that make one tile of the result.
@@ -187,14 +200,26 @@ impl Factor {
     }
 
     /// Starts the `share`-th of `shares` parts of the copy of `k_tile` into `stage`.
-    fn fetch(&self, source: &Source, k_tile: Int, stage: Int, [share, shares]: [i64; 2]) -> Result {
+    fn fetch(
+        &self,
+        source: &Source,
+        k_tile: Int,
+        stage: Int,
+        [share, shares]: [i64; 2],
+        reach: Reach,
+    ) -> Result {
         let (data, coords) = (source.data.slice((.., .., k_tile))?, source.coords.slice((.., .., k_tile))?);
         let stage = self.stages.slice((.., .., stage))?;
         let pass = Tiler::extents(self.fetcher.tiled().tile_shape().iter().copied());
         let passes = stage.layout().zipped_divide(pass.clone())?.mode(1)?.const_size()?;
         (passes * share / shares..passes * (share + 1) / shares).try_for_each(|index| {
             let (from, to) = (data.local_tile(pass.clone(), index)?, stage.local_tile(pass.clone(), index)?);
-            copy_within(&self.fetcher, &from, &to, &coords.local_tile(pass.clone(), index)?)
+            match reach {
+                Reach::Inside => copy(&self.fetcher, &from, &to),
+                Reach::Anywhere => {
+                    copy_within(&self.fetcher, &from, &to, &coords.local_tile(pass.clone(), index)?)
+                }
+            }
         })
     }
 

@@ -127,6 +127,16 @@ impl Work {
         self.factor(role, &Tensor::identity(&[rows, params.k, self.batch + 1])?, depth)
     }
 
+    /// How many of its first tiles of K lie wholly within A and B. None do at the edge of the result.
+    pub(super) fn whole_k_tiles(self, params: &Params, depth: i64) -> Int {
+        let fits = |side: usize, end: Int| {
+            let (first, position) = self.start(side);
+            (position * self.shape[side]).le(end - first - self.shape[side])
+        };
+        let along_k = (params.k / depth - self.first_k_tile).min(self.k_tiles);
+        (fits(0, self.end_row) & fits(1, params.n)).select(along_k, 0)
+    }
+
     /// Whether the tile's width is an argument of the kernel.
     pub(super) fn is_flexible(self) -> bool {
         self.width != self.shape[1].into()

@@ -184,9 +184,19 @@ impl<'a> Schedule<'a> {
                 if self.config.cluster[2] > 1 { CLUSTERS_PARTLY_FULL } else { PARTLY_FULL },
             )
             + cost_if(self.config.slices() > 1, SLICED_READS)
+            + cost_if(self.drifts(), DRIFTING)
+            + cost_if(self.per_sm > 1.0 && self.waves > 1.0, SHARED_WAVES)
             + BULKY_LOADS * self.depth() * self.tile[0].max(self.tile[1]) / 256.0;
         let writing = self.result_bytes() * (1.0 - 1.0 / self.waves) * WRITTEN_BYTE;
         (self.operand_bytes() * READ_BYTE * (1.0 + waste) + writing) * self.slowness_of_dram()
+    }
+
+    /// Whether blocks that are placed one by one may end up in a part of the chip: they are few, or those of two
+    /// launches only just fit.
+    fn drifts(&self) -> bool {
+        let share_of_sms = self.blocks / f64::from(self.planner.facts.sm_count);
+        let is_lone = self.config.cluster_blocks() == 1 && self.config.splits == 1;
+        is_lone && self.leaves_room() && (share_of_sms <= 0.5 || share_of_sms > 0.4 * self.per_sm)
     }
 
     /// The blocks that read the same rows of the larger operand had best be neighbours in the grid.

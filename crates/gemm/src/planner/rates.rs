@@ -66,6 +66,11 @@ pub(super) const FAR_READERS: f64 = 0.344;
 /// on the others, and is spread unevenly over the chip.
 pub(super) const PARTLY_FULL: f64 = 0.0502;
 pub(super) const CLUSTERS_PARTLY_FULL: f64 = 0.0841;
+/// How much longer it takes if the blocks gather in a part of the chip. That shows only over hundreds of calls, in
+/// which each launch takes the places that an earlier one is leaving.
+pub(super) const DRIFTING: f64 = 0.2;
+/// How much longer it takes if blocks that share their SMs take several tiles each.
+pub(super) const SHARED_WAVES: f64 = 0.04;
 /// How much longer it takes in slices of K, and for each 256 rows that are asked for at once.
 pub(super) const SLICED_READS: f64 = 0.021;
 pub(super) const BULKY_LOADS: f64 = 0.0311;
@@ -79,7 +84,7 @@ pub(super) const STORED_ELEMENT: f64 = 0.0676;
 pub(super) const NARROW_STORES: f64 = 0.355;
 pub(super) const LONE_STORES: f64 = 0.152;
 /// One instruction of a fused epilogue, for one element.
-pub(super) const FUSED_INSTRUCTION: f64 = 0.008;
+pub(super) const FUSED_INSTRUCTION: f64 = 0.0105;
 /// The share of an epilogue that another's MMAs do not hide, and that deferring does not.
 pub(super) const EXPOSED_BESIDE_MMAS: f64 = 0.328;
 pub(super) const EXPOSED_IF_DEFERRED: f64 = 0.866;
