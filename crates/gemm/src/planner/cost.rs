@@ -258,7 +258,9 @@ impl<'a> Schedule<'a> {
     fn fusion(&self) -> f64 {
         let elements =
             cost_if(self.config.splits == 1, self.finished_elements() / f64::from(self.config.cluster[2]));
-        elements * self.planner.fused_instructions * FUSED_INSTRUCTION
+        let tensors =
+            self.planner.spec(&self.config).formats.iter().filter(|(role, _)| is_fused(*role)).count();
+        elements * (self.planner.fused_instructions * FUSED_INSTRUCTION + tensors as f64 * FUSED_ACCESS)
     }
 
     fn workspace_sum(&self) -> f64 {
@@ -266,6 +268,10 @@ impl<'a> Schedule<'a> {
             self.results() * f64::from(self.config.splits) * self.planner.shape.math.types[2].bytes() as f64;
         cost_if(self.config.splits > 1, WORKSPACE_SUM + bytes * WORKSPACE_BYTE)
     }
+}
+
+fn is_fused(role: Role) -> bool {
+    matches!(role, Role::C | Role::Input(_) | Role::Output(_))
 }
 
 fn cost_if(applies: bool, cost: f64) -> f64 {

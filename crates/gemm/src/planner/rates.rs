@@ -83,8 +83,9 @@ pub(super) const STORED_ELEMENT: f64 = 0.0676;
 /// How much longer stores take if their rows are narrower than 64 bytes, and if one warpgroup makes them all.
 pub(super) const NARROW_STORES: f64 = 0.355;
 pub(super) const LONE_STORES: f64 = 0.152;
-/// One instruction of a fused epilogue, for one element.
-pub(super) const FUSED_INSTRUCTION: f64 = 0.0105;
+/// One instruction of a fused epilogue, and one access to a tensor besides D, for one element.
+pub(super) const FUSED_INSTRUCTION: f64 = 0.008;
+pub(super) const FUSED_ACCESS: f64 = 0.08;
 /// The share of an epilogue that another's MMAs do not hide, and that deferring does not.
 pub(super) const EXPOSED_BESIDE_MMAS: f64 = 0.328;
 pub(super) const EXPOSED_IF_DEFERRED: f64 = 0.866;
