@@ -3,6 +3,8 @@
 //! Blocks work through their tiles in waves, one step of K at a time, while DRAM delivers the operands. Launching
 //! comes before that, and the last epilogue and any adding of slices after it.
 
+use cute_rs::Major;
+
 use super::Planner;
 use super::family::{DEPTH_BYTES, Member};
 use super::rates::*;
@@ -117,6 +119,10 @@ impl<'a> Schedule<'a> {
         self.planner.straddling[side ^ usize::from(self.config.swapped)].into()
     }
 
+    fn has_narrow_strips(&self) -> bool {
+        self.planner.spec(&self.config).major(Role::B) == Major::MN && !self.config.tile[1].is_multiple_of(64)
+    }
+
     /// Bringing a row of K of a tile into its SM.
     fn fetching(&self) -> f64 {
         let absent =
@@ -131,8 +137,9 @@ impl<'a> Schedule<'a> {
         let from_l2 = |side: usize| self.rows(side) / f64::from(self.config.cluster[1 - side]);
         let contention = (from_l2(0) + from_l2(1)) * self.blocks.min(self.sms) * CONTENDED_ROW;
         let exposed: f64 = (0..2).map(|side| from_l2(side) * L2_ROW[self.straddling(side)]).sum();
+        let strips = cost_if(self.has_narrow_strips(), self.rows(1) * NARROW_STRIP_ROW);
         let [multiplying, loading] = self.multiplying_and_loading();
-        let row = at_once([multiplying, loading, self.fetching(), contention]) + exposed;
+        let row = at_once([multiplying, loading, self.fetching(), contention]) + exposed + strips;
         let least = [
             STEP + STEP_ROW * self.depth() + cost_if(self.config.room.is_some(), ROOM_STEP),
             LATENCY / f64::from(self.config.stages - 1),
@@ -266,7 +273,9 @@ impl<'a> Schedule<'a> {
     fn workspace_sum(&self) -> f64 {
         let bytes =
             self.results() * f64::from(self.config.splits) * self.planner.shape.math.types[2].bytes() as f64;
-        cost_if(self.config.splits > 1, WORKSPACE_SUM + bytes * WORKSPACE_BYTE)
+        let evicted = (bytes - KEPT_SHARE * self.planner.facts.l2_bytes as f64).max(0.0);
+        let round_trip = evicted * (WRITTEN_BYTE + READ_BYTE) * self.slowness_of_dram();
+        cost_if(self.config.splits > 1, WORKSPACE_SUM + bytes * WORKSPACE_BYTE + round_trip)
     }
 }
 

@@ -100,8 +100,8 @@ impl Planner<'_> {
     fn suits_width(&self, config: &KernelConfig) -> bool {
         let (spec, n) = (self.spec(config), config.tile[1]);
         let step = match (spec.major(Role::B), spec.math.types[0]) {
-            // An N-major tile is made of strips as wide as its swizzle.
-            (Major::MN, _) => 64,
+            // An N-major tile is made of strips as wide as its swizzle, and 64 bytes are still two sectors.
+            (Major::MN, _) => 32,
             (_, DType::I8) => 16,
             _ => 8 * config.cluster[0],
         };

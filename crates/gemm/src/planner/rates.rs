@@ -43,6 +43,8 @@ pub(super) const FETCHED_ROW: [f64; 3] = [1.91, 1.91, 1.92];
 pub(super) const CONTENDED_ROW: f64 = 0.012;
 /// The part of reading it from L2 that hides behind nothing.
 pub(super) const L2_ROW: [f64; 3] = [0.0031, 0.234, 1.24];
+/// What it adds if an N-major tile is loaded in strips of 64 bytes.
+pub(super) const NARROW_STRIP_ROW: f64 = 0.234;
 /// TMA is slow to fill with zeros: a row if the whole matrix is smaller than its box, a row past the edge of a
 /// larger one, and the part of a row that lies past K.
 pub(super) const ABSENT_ROW: f64 = 4.78;
@@ -99,3 +101,5 @@ pub(super) const CLUSTER_SUM_ELEMENT: f64 = 0.282;
 /// Adding them through the workspace, and each byte of them.
 pub(super) const WORKSPACE_SUM: f64 = 3050.0;
 pub(super) const WORKSPACE_BYTE: f64 = 4.79e-4;
+/// The share of L2 in which they stay while the operands stream through it.
+pub(super) const KEPT_SHARE: f64 = 0.17;
