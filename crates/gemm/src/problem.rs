@@ -51,6 +51,11 @@ impl Role {
         }
     }
 
+    /// Whether it is a tensor besides D that the epilogue reads or writes.
+    pub(crate) fn is_fused(self) -> bool {
+        matches!(self, Self::C | Self::Input(_) | Self::Output(_))
+    }
+
     pub(crate) fn is_written(self) -> bool {
         matches!(self, Self::D | Self::GroupOverrun | Self::Output(_) | Self::Workspace)
     }

@@ -26,7 +26,7 @@ pub(crate) use params::Argument;
 pub(crate) use reduce::config as reduce_config;
 pub(crate) use repack::RepackSpec;
 pub(crate) use scheduler::MAX_TILES;
-pub(crate) use spec::{Format, GemmSpec, runs_forward};
+pub(crate) use spec::{Format, GemmSpec, Step, runs_forward};
 pub(crate) use width::widths;
 
 use crate::shape::{SCALE_BLOCK, Shape};

@@ -266,7 +266,7 @@ impl<'a> Schedule<'a> {
         let elements =
             cost_if(self.config.splits == 1, self.finished_elements() / f64::from(self.config.cluster[2]));
         let tensors =
-            self.planner.spec(&self.config).formats.iter().filter(|(role, _)| is_fused(*role)).count();
+            self.planner.spec(&self.config).formats.iter().filter(|(role, _)| role.is_fused()).count();
         elements * (self.planner.fused_instructions * FUSED_INSTRUCTION + tensors as f64 * FUSED_ACCESS)
     }
 
@@ -277,10 +277,6 @@ impl<'a> Schedule<'a> {
         let round_trip = evicted * (WRITTEN_BYTE + READ_BYTE) * self.slowness_of_dram();
         cost_if(self.config.splits > 1, WORKSPACE_SUM + bytes * WORKSPACE_BYTE + round_trip)
     }
-}
-
-fn is_fused(role: Role) -> bool {
-    matches!(role, Role::C | Role::Input(_) | Role::Output(_))
 }
 
 fn cost_if(applies: bool, cost: f64) -> f64 {

@@ -3,7 +3,7 @@
 use cute_rs::Major;
 
 use super::Planner;
-use crate::kernels::{self, GemmSpec};
+use crate::kernels::{self, GemmSpec, Step};
 use crate::{DType, KernelConfig, Mainloop, Role};
 
 /// The bytes of K in a tile: one row of the widest swizzle.
@@ -129,10 +129,14 @@ impl Planner<'_> {
 fn most_sums(spec: &GemmSpec) -> i64 {
     let has_tensors = spec.formats.len() > 3;
     let is_lean = spec.config.mainloop == Mainloop::Wgmma && kernels::stores_by_tma(spec) && !has_tensors;
+    let is_scattered =
+        spec.formats.iter().any(|&(role, format)| role.is_fused() && format.steps[1] == Step::Runtime);
     match (spec.config.warps[0], is_lean) {
         // Here the limit is the time that ptxas takes.
         (_, true) if spec.config.room.is_some() => 112,
         (12, false) => 80,
+        // A tensor that is not contiguous along N needs an address for each column.
+        (_, false) if is_scattered && spec.config.mainloop == Mainloop::Wgmma => 96,
         // A backlog takes registers too, and so do the addresses of many narrow chunks.
         (_, false) if spec.config.defers || spec.config.room.is_some() || spec.config.tile[1] % 16 != 0 => 96,
         (_, false) => 128,

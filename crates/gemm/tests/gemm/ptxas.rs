@@ -106,11 +106,16 @@ fn every_granularity_of_scales() {
 #[test]
 #[ignore = "needs ptxas"]
 fn every_kernel_of_a_sweep_of_m() {
-    let kinds: [fn(usize) -> Case; 6] = [
+    let kinds: [fn(usize) -> Case; 7] = [
         |m| Case::new(BF16, BF16, [m, 2304, SIDE]),
         |m| Case::new(BF16, BF16, [m, 3072, 768]).fused(Fusion::BiasGelu),
         |m| Case::new(BF16, BF16, [m, 6144, 1024]).fused(Fusion::Swiglu),
         |m| Case::new(BF16, F32, [m, 1001, SIDE]).plus(1.0),
+        |m| {
+            Case::new(BF16, BF16, [m, SIDE, SIDE])
+                .plus(1.0)
+                .with(Role::C, Operand::col_major(BF16, [m, SIDE]))
+        },
         |m| Case::new(E4M3, BF16, [m, 7168, 2048]),
         |m| Case::new(BF16, BF16, [8 * m, 2048, 1408]).grouped(&[0; 8]),
     ];
