@@ -94,7 +94,7 @@ impl Launch {
             return Ok(());
         }
         let memory = |place| match (place, workspace) {
-            (Place::Call(role), _) => find(&call.memory, role).ok_or_else(|| Error::Missing(role)),
+            (Place::Call(role), _) => find(&call.memory, role).ok_or(Error::Missing(role)),
             (Place::Workspace(offset), Some(workspace)) => Ok(workspace.slice(offset..)?),
             (Place::Workspace(_), None) => Err(Error::Missing(Role::Workspace)),
         };

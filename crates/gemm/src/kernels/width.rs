@@ -32,7 +32,7 @@ pub(super) fn check(spec: &GemmSpec, room: u16) -> Result<(), String> {
     let stores_rows =
         Staging::of(spec).is_some_and(|staging| staging.is_by_tma() && staging.major() == Major::MN);
     let widths = || widths(config, math.types[0]);
-    if room % step(math.types[0]) != 0 {
+    if !room.is_multiple_of(step(math.types[0])) {
         Err(format!("its room must be a multiple of {}", step(math.types[0])))
     } else if !widths().any(|width| width == config.tile[1]) {
         Err(format!("with room for {room}, the tile's N must be one of {:?}", widths().collect::<Vec<_>>()))

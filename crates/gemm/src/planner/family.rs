@@ -138,7 +138,13 @@ fn most_sums(spec: &GemmSpec) -> i64 {
         // A tensor that is not contiguous along N needs an address for each column.
         (_, false) if is_scattered && spec.config.mainloop == Mainloop::Wgmma => 96,
         // A backlog takes registers too, and so do the addresses of many narrow chunks.
-        (_, false) if spec.config.defers || spec.config.room.is_some() || spec.config.tile[1] % 16 != 0 => 96,
+        (_, false)
+            if spec.config.defers
+                || spec.config.room.is_some()
+                || !spec.config.tile[1].is_multiple_of(16) =>
+        {
+            96
+        }
         (_, false) => 128,
         (_, true) => 208,
     }
