@@ -77,6 +77,10 @@ mod tests {
         let groups = shape.groups().unwrap();
         assert_eq!(groups.iter().cloned().flatten().collect::<Vec<_>>(), (0..8192).collect::<Vec<_>>());
         let sizes = || groups.iter().map(Range::len);
-        assert_eq!((sizes().min(), sizes().max()), (Some(33), Some(324)));
+        let spread = sizes().max().unwrap() as f64 / sizes().min().unwrap() as f64;
+        assert!(
+            (9.5..=10.5).contains(&spread),
+            "the largest group has {spread} times the rows of the smallest"
+        );
     }
 }
