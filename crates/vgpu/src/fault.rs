@@ -8,7 +8,7 @@ use std::fmt;
 pub enum FaultKind {
     /// Two accesses conflict and nothing orders them. Either may be an asynchronous operation that was not waited for.
     Race,
-    /// The accesses are ordered, but a proxy fence or a `wgmma.fence` must lie between them.
+    /// The accesses are ordered, but a proxy fence, a `wgmma.fence` or a `tcgen05.fence` must lie between them.
     MissingFence,
     /// An access outside every buffer, variable or block.
     OutOfBounds,
@@ -26,6 +26,8 @@ pub enum FaultKind {
     Trap,
     /// An instruction was used against its rules, such as by part of a warp or with a bad descriptor.
     IllegalInstruction,
+    /// A block exited without freeing its tensor memory.
+    Leak,
 }
 
 impl fmt::Display for FaultKind {
@@ -41,6 +43,7 @@ impl fmt::Display for FaultKind {
             Self::Assertion => "failed assertion",
             Self::Trap => "trap",
             Self::IllegalInstruction => "illegal instruction",
+            Self::Leak => "leak",
         })
     }
 }
@@ -53,6 +56,8 @@ pub enum Space {
     Global,
     /// A block's shared memory.
     Shared,
+    /// A block's tensor memory, whose addresses are `lane << 16 | column`.
+    Tensor,
     /// A thread's own memory.
     Local,
     /// A module's constants.
@@ -66,6 +71,7 @@ impl fmt::Display for Space {
         f.pad(match self {
             Self::Global => "global",
             Self::Shared => "shared",
+            Self::Tensor => "tensor",
             Self::Local => "local",
             Self::Constant => "constant",
             Self::Parameter => "parameter",
@@ -106,6 +112,9 @@ impl fmt::Display for MemoryLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} address {:#x}", self.space, self.address)?;
         match &self.buffer {
+            None if self.space == Space::Tensor => {
+                write!(f, ", lane {}, column {}", self.address >> 16, self.address & 0xffff)
+            }
             Some(name) => write!(f, ", byte {} of `{name}` ({} bytes)", self.offset, self.buffer_bytes),
             None => Ok(()),
         }

@@ -14,11 +14,13 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import triton
 from safetensors.numpy import save_file
 from triton.backends.compiler import GPUTarget
+from triton.experimental.gluon._runtime import GluonASTSource
 
 HERE = Path(__file__).resolve().parent
 SOURCES = HERE / "sources"
@@ -37,10 +39,14 @@ TRITON_VARIANTS = {
     "sm89": (89, 4),
     "sm90w8": (90, 8),
     "sm89w1": (89, 1),
+    "sm100": (100, 4),
+    "sm120": (120, 4),
 }
+ALIGNED = {(index,): [["tt.divisibility", 16]] for index in range(len(BUFFERS))}
 
 
-def write_inputs(folder: Path) -> None:
+def write_inputs(folder: Path) -> dict[str, np.ndarray]:
+    folder.mkdir(parents=True, exist_ok=True)
     random = np.random.RandomState(1)
     tensors = {
         "ints": random.randint(0, 1 << 32, 4096, dtype=np.uint32),
@@ -48,6 +54,7 @@ def write_inputs(folder: Path) -> None:
         "out": np.zeros(512, np.uint32),
     }
     save_file(tensors, folder / "inputs.safetensors")
+    return tensors
 
 
 def write_launch(
@@ -91,23 +98,45 @@ def compile_cuda(source: Path, variant: str, folder: Path) -> None:
             )
 
 
-def compile_triton(kernel: triton.JITFunction, variant: str, folder: Path) -> None:
-    capability, warps = TRITON_VARIANTS[variant]
-    aligned = {(index,): [["tt.divisibility", 16]] for index in range(len(BUFFERS))}
-    source = triton.compiler.ASTSource(kernel, BUFFERS, attrs=aligned)
+def compile_source(
+    source: triton.compiler.ASTSource,
+    ptx: Path,
+    capability: int,
+    warps: int,
+    blocks: int = 1,
+) -> None:
     compiled = triton.compile(
-        source, target=GPUTarget("cuda", capability, 32), options={"num_warps": warps}
+        source,
+        target=GPUTarget("cuda", capability, 32),
+        options={"num_warps": warps, "num_ctas": blocks},
     )
-    ptx = folder / f"triton.{variant}.{compiled.name}.ptx"
     ptx.write_text(compiled.asm["ptx"])
     # Triton appends pointers to scratch memory, which these kernels do not use.
     write_launch(
         ptx,
         ptx.stem,
         compiled.name,
-        (2, 32 * warps, compiled.metadata.shared),
+        (2 * blocks, 32 * warps, compiled.metadata.shared),
         null_pointers=2,
     )
+
+
+def compile_triton(module: ModuleType, variant: str, folder: Path) -> None:
+    for name, kernel in vars(module).items():
+        if isinstance(kernel, triton.JITFunction) and kernel.arg_names == list(BUFFERS):
+            source = triton.compiler.ASTSource(kernel, BUFFERS, attrs=ALIGNED)
+            ptx = folder / f"triton.{variant}.{name}.ptx"
+            compile_source(source, ptx, *TRITON_VARIANTS[variant])
+
+
+def compile_blackwell(module: ModuleType, folder: Path) -> None:
+    for name, case in module.cases(write_inputs(folder)["ints"]).items():
+        signature = BUFFERS | dict.fromkeys(case.constants, "constexpr")
+        language = GluonASTSource if case.kernel.is_gluon() else triton.compiler.ASTSource
+        source = language(case.kernel, signature, case.constants, ALIGNED)
+        blocks = 2 if case.constants.get("is_pair") else 1
+        compile_source(source, folder / f"{name}.ptx", case.capability, 4, blocks)
+        save_file({"out": case.expected}, folder / f"{name}.expected.safetensors")
 
 
 def main() -> None:
@@ -122,7 +151,6 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     folder, count = arguments.folder.resolve(), None if arguments.every_variant else 1
-    folder.mkdir(parents=True, exist_ok=True)
     write_inputs(folder)
 
     for variant in list(NVCC_VARIANTS)[:count]:
@@ -131,16 +159,11 @@ def main() -> None:
 
     sys.dont_write_bytecode = True
     sys.path.append(str(SOURCES))
-    members = vars(importlib.import_module("triton_kernels")).values()
-    kernels = [
-        member
-        for member in members
-        if isinstance(member, triton.JITFunction) and member.arg_names == list(BUFFERS)
-    ]
+    os.environ["TRITON_DISABLE_LINE_INFO"] = "1"
+    compile_blackwell(importlib.import_module("blackwell_kernels"), folder / "blackwell")
     for index, variant in enumerate(list(TRITON_VARIANTS)[:count]):
         os.environ["TRITON_DISABLE_LINE_INFO"] = "1" if index == 0 else "0"
-        for kernel in kernels:
-            compile_triton(kernel, variant, folder)
+        compile_triton(importlib.import_module("triton_kernels"), variant, folder)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,10 @@
 
 use std::{fs, path::PathBuf};
 
-use cute_runtime::{Device, VirtualOptions, files::Launch};
+use cute_runtime::{
+    Device, VirtualOptions,
+    files::{Launch, TensorFile},
+};
 
 use crate::{assert_none, folder, recorded};
 
@@ -13,7 +16,11 @@ const TOLERANCE: f32 = 1.0 / 1024.0;
 const COMPUTE_OTHERWISE: &[&str] = &["nvcc.fast.rounding", "triton.sm89.quantise", "triton.sm89w1.quantise"];
 
 fn launches() -> Vec<(String, Launch)> {
-    let paths = fs::read_dir(folder().join("kernels")).unwrap().map(|entry| entry.unwrap().path());
+    launches_in("kernels")
+}
+
+fn launches_in(subfolder: &str) -> Vec<(String, Launch)> {
+    let paths = fs::read_dir(folder().join(subfolder)).unwrap().map(|entry| entry.unwrap().path());
     let mut paths: Vec<PathBuf> =
         paths.filter(|path| path.extension().is_some_and(|end| end == "json")).collect();
     assert!(!paths.is_empty());
@@ -72,6 +79,15 @@ fn every_schedule_and_variant_gives_the_same_result() {
         };
         let first_variant = launches.iter().find(|(other, _)| *other == format!("{compiler}.sm90.{kernel}"));
         run_virtually(if COMPUTE_OTHERWISE.contains(&name) { launch } else { &first_variant.unwrap().1 }, 0)
+    });
+}
+
+#[test]
+fn blackwell_kernels_agree_with_numpy() {
+    const FOLDER: &str = "kernels/blackwell";
+    compare_all(&launches_in(FOLDER), |name, _| {
+        let expected = TensorFile::read(folder().join(FOLDER).join(format!("{name}.expected.safetensors")));
+        Ok(words_of(expected.unwrap().tensors["out"].bytes()))
     });
 }
 

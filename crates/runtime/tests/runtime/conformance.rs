@@ -3,7 +3,7 @@
 use std::{env, fs, path::PathBuf};
 
 use cute_runtime::{
-    Arch, Device, Result, VirtualOptions,
+    Device, Result, VirtualOptions,
     files::{Launch, TensorFile},
 };
 
@@ -29,15 +29,12 @@ fn run(launch: &Launch, seed: u64) -> Result<TensorFile> {
 
 #[test]
 #[ignore = "reads $CUTE_CONFORMANCE_DIR"]
-fn sound_kernels_through_hopper_give_their_expected_results() {
+fn sound_kernels_give_their_expected_results() {
     let (mut passed, mut failures) = (0, Vec::new());
     for path in fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path()) {
         let Some(stem) = path.to_str().unwrap().strip_suffix(".expected.safetensors") else { continue };
         let (launch, expected) =
             (Launch::read(format!("{stem}.json")).unwrap(), TensorFile::read(&path).unwrap());
-        if launch.arch() > Some(Arch::Sm90a) {
-            continue;
-        }
         for seed in 0..3 {
             match run(&launch, seed) {
                 Ok(found) if expected.tensors.iter().all(|(name, tensor)| found.tensors[name] == *tensor) => {

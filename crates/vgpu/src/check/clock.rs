@@ -18,6 +18,8 @@ pub(crate) enum Proxy {
     /// A tensor map needs the one and then the other.
     ReleasedMaps,
     AcquiredMaps,
+    /// `tcgen05.fence::before_thread_sync`
+    TensorMemory,
 }
 
 /// What happens before some point.
@@ -25,7 +27,7 @@ pub(crate) enum Proxy {
 pub(crate) struct Clock {
     pub known: Times,
     /// For each [`Proxy`], the part of `known` that has such a fence on its way here. Most kernels have none.
-    fenced: Option<Rc<[Times; 4]>>,
+    fenced: Option<Rc<[Times; 5]>>,
     /// Whether a `griddepcontrol.wait` lies on the way here.
     pub follows_prerequisites: bool,
 }

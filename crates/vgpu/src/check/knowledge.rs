@@ -179,7 +179,13 @@ impl Knowledge {
 
     /// Orders these lanes after an agent of this cluster, up to `time`.
     pub(crate) fn learn(&mut self, mask: Mask, agent: Agent, time: Time) {
-        self.edit(mask, |this, view| view.clock.known.raise(this.cluster, agent, time));
+        self.learn_all(mask, [agent].into_iter(), time);
+    }
+
+    pub(crate) fn learn_all(&mut self, mask: Mask, agents: impl Iterator<Item = Agent> + Clone, time: Time) {
+        self.edit(mask, |this, view| {
+            agents.clone().for_each(|agent| view.clock.known.raise(this.cluster, agent, time))
+        });
     }
 
     pub(crate) fn follow_prerequisites(&mut self, mask: Mask) {

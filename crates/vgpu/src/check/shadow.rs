@@ -28,6 +28,13 @@ pub(crate) enum Class {
     BulkLoad,
     BulkStore,
     Wgmma,
+    /// `tcgen05.mma` and `tcgen05.cp`.
+    TensorCore,
+    /// `tcgen05.ld` and `tcgen05.st`.
+    TensorLoad,
+    TensorStore,
+    /// `tcgen05.alloc` storing its address.
+    Allocation,
     /// A bulk copy fetching its tensor map.
     TensorMap,
     /// Not an access: the bytes hold an mbarrier.
@@ -37,7 +44,7 @@ pub(crate) enum Class {
 impl Class {
     #[inline]
     fn is_async_proxy(self) -> bool {
-        matches!(self, Self::BulkLoad | Self::BulkStore | Self::Wgmma)
+        matches!(self, Self::BulkLoad | Self::BulkStore | Self::Wgmma | Self::TensorCore)
     }
 }
 
@@ -110,8 +117,11 @@ pub(crate) struct Conflict {
 impl Conflict {
     /// Whether other compilers rely on this pattern.
     pub(crate) fn is_tolerated(&self, later: Class) -> bool {
-        self.kind == ConflictKind::SameValue
-            || (self.kind, self.earlier.class, later) == (ConflictKind::Unfenced, Class::Copy, Class::Wgmma)
+        let needs_no_fence = matches!(
+            (self.earlier.class, later),
+            (Class::Copy, Class::Wgmma | Class::TensorCore) | (Class::Allocation, Class::BulkLoad)
+        );
+        self.kind == ConflictKind::SameValue || (self.kind == ConflictKind::Unfenced && needs_no_fence)
     }
 }
 

@@ -34,6 +34,8 @@ const RECURSION_DEPTH: u32 = 128;
 
 pub(super) struct Builder<'a> {
     pub context: &'a Context<'a>,
+    /// The blocks that the kernel's `tcgen05` instructions act for, once one has said.
+    pub cta_group: Option<usize>,
     program: Program,
     constants: FxHashMap<(u64, bool), Reg>,
     specials: FxHashMap<Special, Reg>,
@@ -115,6 +117,7 @@ impl<'a> Builder<'a> {
         };
         let mut builder = Self {
             context,
+            cta_group: None,
             program,
             constants: FxHashMap::default(),
             specials: FxHashMap::default(),

@@ -29,7 +29,7 @@ pub(super) fn convert(s: &mut Statement<'_, '_>) -> Result<Op> {
         return pack(s);
     }
     s.allows_wider = true;
-    let is_convertible = |ty: Type| ty.is_integer() || Format::of(ty).is_some();
+    let is_convertible = |ty: Type| ty.is_integer() || (Format::of(ty).is_some() && ty != Type::F32x2);
     let (to, from) = (s.ty(|ty| is_convertible(ty) || ty == Type::Tf32)?, s.ty(is_convertible)?);
     if [to, from].iter().any(|ty| matches!(ty, Type::E4m3x2 | Type::E5m2x2)) {
         s.require_sm(89)?;

@@ -100,7 +100,10 @@ fn bulk_copy(s: &mut Statement<'_, '_>) -> Result<BulkCopy> {
             };
             let mbarrier = s.address(SharedCluster)?;
             let multicast = if s.has("multicast::cluster") { Some(s.source(Type::B(16))?) } else { None };
-            BulkCopy { shared, other, direction: BulkDirection::Load { mbarrier, multicast } }
+            let group = s.one_of(&["cta_group::1", "cta_group::2"]);
+            group.map_or(Ok(()), |_| s.require_family(100))?;
+            let in_pair = group == Some("cta_group::2");
+            BulkCopy { shared, other, direction: BulkDirection::Load { mbarrier, multicast, in_pair } }
         }
         (Global, Shared) if s.has("bulk_group") => {
             let reduction =

@@ -99,6 +99,9 @@ pub(super) fn arithmetic(s: &mut Statement<'_, '_>) -> Result<Op> {
     if format == Format::BF16 && matches!(s.opcode(), "add" | "sub" | "mul" | "ex2" | "tanh") {
         s.require_sm(90)?;
     }
+    if ty == Type::F32x2 {
+        s.require_sm(100)?;
+    }
     let is_native = ty == Type::F32
         && rounding == Rounding::NearestEven
         && !(mode.flushes || mode.saturates || mode.is_relu);
@@ -150,6 +153,15 @@ fn extremum(s: &mut Statement<'_, '_>, mode: Mode, d: Reg, ty: Type) -> Result<O
     let (keeps_nan, xors_signs) = (s.has("NaN"), s.has("xorsign") && s.has("abs"));
     if xors_signs {
         s.require_sm(86)?;
+    }
+    if s.remaining() == 3 && ty == Type::F32 && !xors_signs {
+        s.require_sm(100)?;
+        let drops_signs = s.has("abs");
+        return Ok(mode.apply(d, s.sources(ty)?, move |format, rounding, operands| {
+            let [a, b, c] = operands.map(|x| if drops_signs { x.abs() } else { x });
+            let is_nan = keeps_nan && operands.iter().any(|x| x.is_nan());
+            format.encode(if is_nan { f64::NAN } else { pick([pick([a, b]), c]) }, rounding)
+        }));
     }
     Ok(mode.apply(d, s.sources(ty)?, move |format, rounding, [a, b]| {
         let value = match (keeps_nan && (a.is_nan() || b.is_nan()), xors_signs) {

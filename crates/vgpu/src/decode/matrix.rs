@@ -1,11 +1,12 @@
 //! Tensor-core instructions and the transfers that feed them.
 
-use super::{Result, Statement, copies};
+use super::{Result, Statement, copies, tcgen};
 use crate::{
+    numeric::microscaling::Scale,
     program::{
         op::{
-            Collective, CollectiveKind, Exchange, ExchangeKind, MatrixShape, MatrixTransfer, Mma, Op, Regs,
-            Wgmma, WgmmaA,
+            Collective, CollectiveKind, Exchange, ExchangeKind, MatrixShape, MatrixTransfer, Mma, MmaScales,
+            Op, Regs, Wgmma, WgmmaA,
         },
         registers::{Pred, WARP_SIZE},
     },
@@ -65,7 +66,7 @@ pub(super) fn types_agree(a: Type, b: Type, accumulator: Type) -> bool {
     use Type::*;
     match (a, b) {
         (F16, F16) | (E4m3 | E5m2, E4m3 | E5m2) => matches!(accumulator, F16 | F32),
-        (Bf16, Bf16) | (Tf32, Tf32) => accumulator == F32,
+        (Bf16, Bf16) | (Tf32, Tf32) | (E2m1, E2m1) => accumulator == F32,
         (F64, F64) => accumulator == F64,
         (S(8) | U(8), S(8) | U(8)) | (S(4) | U(4), S(4) | U(4)) => accumulator == S(32),
         _ => false,
@@ -88,9 +89,15 @@ pub(super) fn mma(s: &mut Statement<'_, '_>) -> Result<Op> {
         (_, 16, row_bits) => matches!(row_bits, 128 | 256),
         _ => false,
     };
-    let is_plain = s.mnemonic().contains(".row.col")
-        && !s.mnemonic().contains(".sp")
-        && !s.mnemonic().contains("kind::");
+    let kind = s.take(|name| name.strip_prefix("kind::"));
+    // These kinds also take narrower types that are padded to bytes, which are not modelled.
+    let suits_kind = match kind {
+        None => a != Type::E2m1,
+        Some("f8f6f4" | "mxf8f6f4") => matches!((a, k), (Type::E4m3 | Type::E5m2, 32)),
+        Some(_) => (a, k) == (Type::E2m1, 64),
+    };
+    kind.map_or(Ok(()), |_| s.require_family(120))?;
+    let is_plain = s.mnemonic().contains(".row.col") && !s.mnemonic().contains(".sp") && suits_kind;
     if !(is_known_shape && is_plain && n == 8 && types_agree(a, b, c) && types_agree(a, b, d)) {
         return Err(s.unsupported());
     }
@@ -100,7 +107,22 @@ pub(super) fn mma(s: &mut Statement<'_, '_>) -> Result<Op> {
     s.ignore(|name| matches!(name, "row" | "col" | "rn"));
     let (d, a) = (fragment(s, d, m * n, true)?, fragment(s, a, m * k, false)?);
     let (b, c) = (fragment(s, b, n * k, false)?, fragment(s, c, m * n, false)?);
-    aligned(s, CollectiveKind::Mma(Mma { shape, a, b, c, d }))
+    let scales = kind.filter(|&kind| kind != "f8f6f4").map(|kind| scales(s, kind)).transpose()?;
+    aligned(s, CollectiveKind::Mma(Mma { shape, a, b, c, d, scales }))
+}
+
+fn scales(s: &mut Statement<'_, '_>, kind: &str) -> Result<MmaScales> {
+    let count = tcgen::scale_count(s, kind)?;
+    let format = match s.expect(&["ue8m0", "ue4m3"])? {
+        "ue8m0" => Scale::Ue8m0,
+        _ if count == 4 => Scale::Ue4m3,
+        _ => return Err(s.malformed("has ue4m3 scales for blocks of 32, which take ue8m0")),
+    };
+    let mut operand = || -> Result<_> {
+        let (word, selectors) = (s.source(Type::B(32))?, s.vector(Type::U(16), 2, false)?);
+        Ok([word, selectors[0], selectors[1]])
+    };
+    Ok(MmaScales { format, count, operands: [operand()?, operand()?] })
 }
 
 pub(super) fn wgmma(s: &mut Statement<'_, '_>) -> Result<Op> {

@@ -16,10 +16,12 @@ mod integer;
 mod lanewise;
 mod matrix;
 mod memory;
+mod microscaling;
 mod moves;
 mod packed;
 mod statement;
 mod sync;
+mod tcgen;
 mod tensor_map;
 mod variables;
 mod wmma;
@@ -106,6 +108,7 @@ fn instruction(s: &mut Statement<'_, '_>) -> Result<Op> {
         "setp" | "set" => compare::set(s),
         "selp" | "slct" => compare::select(s),
         "testp" => compare::classify(s),
+        "cvt" if microscaling::converts(s) => microscaling::convert(s),
         "cvt" => convert::convert(s),
         "mov" => moves::mov(s),
         "cvta" | "isspacep" | "mapa" | "getctarank" => moves::address(s),
@@ -123,6 +126,7 @@ fn instruction(s: &mut Statement<'_, '_>) -> Result<Op> {
         "shfl" | "vote" | "match" | "redux" | "elect" => sync::exchange(s),
         "ldmatrix" | "stmatrix" | "movmatrix" => matrix::transfer(s),
         "mma" => matrix::mma(s),
+        "tcgen05" => tcgen::tcgen05(s),
         "wgmma" => matrix::wgmma(s),
         "exit" | "trap" | "brkpt" | "nanosleep" | "pmevent" | "griddepcontrol" | "setmaxnreg" => {
             control::simple(s)

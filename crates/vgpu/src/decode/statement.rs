@@ -126,6 +126,15 @@ impl<'s, 'a> Statement<'s, 'a> {
         }
     }
 
+    /// Requires the features of the family that starts at `sm`, which a target has only with a suffix.
+    pub(super) fn require_family(&self, sm: u32) -> Result<()> {
+        let target = self.builder.context.module.target;
+        self.require(
+            target.sm / 10 == sm / 10 && target.suffix.is_some(),
+            &format!("sm_{sm}a or another of its family"),
+        )
+    }
+
     // Modifiers.
 
     /// Takes the first modifier that `parse` accepts.

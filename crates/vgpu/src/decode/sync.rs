@@ -6,6 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::{Result, Statement, memory};
 use crate::{
+    numeric::{Format, Rounding, arithmetic},
     program::{
         op::{
             Barrier, BarrierReduction, Collective, CollectiveKind, Exchange, ExchangeKind, Fence, Mbarrier,
@@ -137,6 +138,9 @@ pub(super) fn mbarrier(s: &mut Statement<'_, '_>) -> Result<Op> {
 }
 
 fn warp_reduction(s: &mut Statement<'_, '_>) -> Result<fn(u32, u32) -> u32> {
+    if s.has("f32") {
+        return float_extremum(s);
+    }
     let ty = s.ty(|ty| ty.is_integer() && ty.bits() == 32)?;
     Ok(match (s.expect(&["add", "min", "max", "and", "or", "xor"])?, ty.is_signed()) {
         ("add", _) => u32::wrapping_add,
@@ -147,6 +151,27 @@ fn warp_reduction(s: &mut Statement<'_, '_>) -> Result<fn(u32, u32) -> u32> {
         ("and", _) => |a, b| a & b,
         ("or", _) => |a, b| a | b,
         _ => |a, b| a ^ b,
+    })
+}
+
+fn float_extremum(s: &mut Statement<'_, '_>) -> Result<fn(u32, u32) -> u32> {
+    fn pick<const IS_MAX: bool, const DROPS_SIGNS: bool, const KEEPS_NAN: bool>(a: u32, b: u32) -> u32 {
+        let pair =
+            [a, b].map(|bits| f64::from(f32::from_bits(bits))).map(|x| if DROPS_SIGNS { x.abs() } else { x });
+        let picked = if IS_MAX { arithmetic::maximum(pair) } else { arithmetic::minimum(pair) };
+        let is_nan = KEEPS_NAN && pair.iter().any(|x| x.is_nan());
+        Format::F32.encode(if is_nan { f64::NAN } else { picked }, Rounding::NearestEven) as u32
+    }
+    s.require_family(100)?;
+    Ok(match (s.expect(&["min", "max"])? == "max", s.has("abs"), s.has("NaN")) {
+        (false, false, false) => pick::<false, false, false>,
+        (false, false, true) => pick::<false, false, true>,
+        (false, true, false) => pick::<false, true, false>,
+        (false, true, true) => pick::<false, true, true>,
+        (true, false, false) => pick::<true, false, false>,
+        (true, false, true) => pick::<true, false, true>,
+        (true, true, false) => pick::<true, true, false>,
+        (true, true, true) => pick::<true, true, true>,
     })
 }
 

@@ -139,6 +139,7 @@ fn multiply(s: &mut Statement<'_, '_>, extents @ [m, n, k]: [usize; 3]) -> Resul
         Regs::from(&registers[tile % of * registers.len() / of..][..registers.len() / of])
     };
     let mma = |tile| Mma {
+        scales: None,
         shape,
         a: part(&left, tile, left_tiles),
         b: part(&right, tile, right_tiles),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{
     Result,
@@ -103,8 +103,8 @@ impl<'a> Step<'_, 'a> {
         let plan = self.plan(copy, lane)?;
         let shared = self.locate_shared_operand(copy.shared, plan.bytes, plan.alignment(), lane)?;
         match copy.direction {
-            BulkDirection::Load { mbarrier, multicast } => {
-                self.bulk_load(&plan, shared, mbarrier, multicast, lane)
+            BulkDirection::Load { mbarrier, multicast, in_pair } => {
+                self.bulk_load(&plan, shared, (mbarrier, in_pair), multicast, lane)
             }
             BulkDirection::Store { reduction } => self.bulk_store(&plan, shared.1, reduction, lane),
         }
@@ -180,38 +180,26 @@ impl<'a> Step<'_, 'a> {
         &mut self,
         plan: &Plan,
         (rank, offset): (usize, u32),
-        mbarrier: Address,
+        (mbarrier, in_pair): (Address, bool),
         multicast: Option<Reg>,
         lane: usize,
     ) -> Result {
         let (mbarrier_rank, mbarrier_offset) = self.locate_mbarrier(mbarrier, lane)?;
-        let blocks = self.cluster.blocks.len();
-        let mut ranks: SmallVec<[usize; 4]> =
-            match multicast.map(|mask| self.warp.registers.words(mask)[lane] & 0xffff) {
-                Some(mask) if mask != 0 && mask >> blocks == 0 => lanes(mask).collect(),
-                Some(mask) => {
-                    return Err(self
-                        .illegal(
-                            lane,
-                            format!("the multicast mask {mask:#x} does not pick from a cluster of {blocks}"),
-                        )
-                        .into());
-                }
-                None if mbarrier_rank == rank => smallvec![rank],
-                None => {
-                    return Err(self
-                        .illegal(lane, "the mbarrier is not in the block that receives the data")
-                        .into());
-                }
-            };
+        // In a pair, the signal goes to whichever of the two has the parity of the mbarrier's own block.
+        let signalled = |rank: usize| if in_pair { rank & !1 | mbarrier_rank & 1 } else { rank };
+        let mut ranks: SmallVec<[usize; 4]> = lanes(self.destinations(rank, multicast, lane)?).collect();
+        let is_elsewhere = multicast.is_none() && signalled(rank) != mbarrier_rank;
+        if is_elsewhere || ranks.iter().any(|&rank| signalled(rank) >= self.cluster.blocks.len()) {
+            return Err(self.illegal(lane, "the mbarrier is not in the block that receives the data").into());
+        }
         // The source counts as read once the issuer's own block has its copy.
         ranks.sort_by_key(|&rank| rank != self.warp.rank);
         let mut data = None;
         for rank in ranks {
             let actor = self.start_tracked_copy(
                 Class::BulkLoad,
-                (rank, mbarrier_offset),
-                offset,
+                (signalled(rank), mbarrier_offset),
+                (rank, offset),
                 plan.bytes as u32,
                 lane,
             )?;

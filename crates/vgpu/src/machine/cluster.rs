@@ -8,6 +8,7 @@ use super::{
     Launch,
     barrier::{ClusterBarrier, NamedBarrier, Passage},
     mbarrier::{Completion, Mbarrier},
+    tcgen::TensorMemory,
 };
 use crate::check::{AGENTS_PER_WARP, Agent, Clock, LINE_BYTES, Line, Publications, Shadow, Stamp, Time};
 
@@ -39,6 +40,7 @@ pub(super) struct Block {
     pub barriers: [NamedBarrier; NAMED_BARRIERS],
     pub mbarriers: FxHashMap<u32, Mbarrier>,
     pub warpgroups: Vec<Warpgroup>,
+    pub tensor_memory: TensorMemory,
     /// What `setmaxnreg` has released, in registers for each thread of a warp.
     pub free_registers: i64,
     pub bytes_in_flight: u64,
@@ -63,7 +65,7 @@ pub(super) struct Cluster {
     pub barrier: ClusterBarrier,
     /// For each warp, the outcome of the named barrier that it waits at.
     pub passages: Vec<Option<Passage>>,
-    /// Copies whose data has moved, but whose mbarriers have not yet heard of it.
+    /// Copies and MMAs that have taken effect, but whose mbarriers have not yet heard of it.
     pub completions: VecDeque<Completion>,
     agents: Agent,
 }
@@ -79,6 +81,7 @@ impl Cluster {
             barriers: Default::default(),
             mbarriers: FxHashMap::default(),
             warpgroups: vec![Warpgroup::default(); (grid.block_warps as usize).div_ceil(WARPGROUP_WARPS)],
+            tensor_memory: TensorMemory::default(),
             free_registers: 0,
             bytes_in_flight: 0,
             copy_tick: 0,

@@ -166,7 +166,8 @@ impl<'a> Step<'_, 'a> {
             CollectiveKind::PublishTensorMap { destination, source } => {
                 self.publish_tensor_map(*destination, *source)?
             }
-            CollectiveKind::Mma(mma) => self.mma(mma),
+            CollectiveKind::Mma(mma) => self.mma(mma)?,
+            CollectiveKind::TensorMemory(operation) => return self.tensor_memory(operation),
             CollectiveKind::Wgmma(wgmma) => self.wgmma(wgmma)?,
             CollectiveKind::WgmmaFence => self.warp.wgmma.fence(),
             CollectiveKind::WgmmaCommit => self.warp.wgmma.groups.commit(ALL_LANES),

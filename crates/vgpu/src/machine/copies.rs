@@ -132,7 +132,8 @@ impl Step<'_, '_> {
         if mbarrier.0 != rank {
             return Err(self.illegal(lane, "the mbarrier is not in the block that receives the data").into());
         }
-        let mut actor = self.start_tracked_copy(Class::RemoteStore, mbarrier, offset, bytes as u32, lane)?;
+        let mut actor =
+            self.start_tracked_copy(Class::RemoteStore, mbarrier, (mbarrier.0, offset), bytes as u32, lane)?;
         let mut payload = self.pack(values, element, lane);
         if let Some(update) = update {
             actor.stamp.scope = Some(Scope::Cluster);

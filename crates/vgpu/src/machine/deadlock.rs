@@ -80,6 +80,15 @@ fn describe(launch: &Launch<'_>, cluster: &Cluster, warp: &Warp, wait: Wait, lan
         Wait::Warpgroup(_) => {
             "waits for a `wgmma` that not every warp of its warpgroup has issued".to_owned()
         }
+        Wait::Columns(count) => {
+            format!(
+                "waits for {count} columns of tensor memory, where {}",
+                block.tensor_memory.describe_use()
+            )
+        }
+        Wait::Peer(_) => {
+            "waits for the other block of its pair to allocate or free tensor memory too".to_owned()
+        }
         Wait::Registers(count) => {
             format!("waits for {count} registers a thread, and its block has released too few")
         }

@@ -41,6 +41,7 @@ impl Step<'_, '_> {
     }
 
     fn end_block(&mut self, lane: usize) -> Result {
+        self.check_for_leaks(lane)?;
         self.block().exit = Some(self.actor(lane, None).stamp);
         let block = &self.cluster.blocks[self.warp.rank];
         // A dependent starts when every block has let it, so one block that waited first holds it back.

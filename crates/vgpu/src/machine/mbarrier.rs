@@ -60,25 +60,41 @@ impl Mbarrier {
     }
 }
 
-/// A copy's signal to its mbarrier.
+/// An asynchronous operation's signal to its mbarrier.
 pub(super) struct Completion {
     rank: usize,
     offset: u32,
-    bytes: u32,
-    time: Time,
     tick: u64,
+    signal: Signal,
+}
+
+enum Signal {
+    /// The copy of this time has brought bytes into the block `destination`.
+    Bytes { bytes: u32, time: Time, destination: usize },
+    /// One arrival, which releases this.
+    Arrival(Clock),
 }
 
 impl Cluster {
     /// Delivers the oldest `count` signals.
     pub(super) fn complete_copies(&mut self, count: usize) {
-        for Completion { rank, offset, bytes, time, tick } in self.completions.drain(..count) {
-            let block = &mut self.blocks[rank];
-            block.bytes_in_flight = block.bytes_in_flight.saturating_sub(bytes.into());
-            let Some(mbarrier) = block.mbarriers.get_mut(&offset) else { continue };
-            mbarrier.released.known.raise(self.id, mbarrier.copy_agent, time);
+        for Completion { rank, offset, tick, signal } in self.completions.drain(..count) {
+            if let Signal::Bytes { bytes, destination, .. } = signal {
+                let in_flight = &mut self.blocks[destination].bytes_in_flight;
+                *in_flight = in_flight.saturating_sub(bytes.into());
+            }
+            let Some(mbarrier) = self.blocks[rank].mbarriers.get_mut(&offset) else { continue };
+            match signal {
+                Signal::Bytes { bytes, time, .. } => {
+                    mbarrier.released.known.raise(self.id, mbarrier.copy_agent, time);
+                    mbarrier.pending_bytes -= i64::from(bytes);
+                }
+                Signal::Arrival(clock) => {
+                    mbarrier.released.join(&clock);
+                    mbarrier.pending_arrivals -= 1;
+                }
+            }
             mbarrier.released_tick = mbarrier.released_tick.max(tick);
-            mbarrier.pending_bytes -= i64::from(bytes);
             mbarrier.advance_if_complete();
         }
     }
@@ -308,13 +324,13 @@ impl Step<'_, '_> {
         self.warp.knowledge.fence_agents(mask, &agents);
     }
 
-    /// Starts a copy of `bytes` to `destination` that completes on the mbarrier at `offset` of the same block.
+    /// Starts a copy of `bytes` to a block's offset `to`, which completes on the mbarrier at `offset` of the block `rank`.
     /// Returns the actor of its accesses.
     pub(super) fn start_tracked_copy(
         &mut self,
         class: Class,
         (rank, offset): (usize, u32),
-        destination: u32,
+        (destination, to): (usize, u32),
         bytes: u32,
         lane: usize,
     ) -> Result<Actor> {
@@ -323,10 +339,38 @@ impl Step<'_, '_> {
         mbarrier.copies += 1;
         let (agent, time) = (mbarrier.copy_agent, mbarrier.copies);
         let actor = self.proxy_actor(lane, class, agent, time);
-        self.visit(rank, Visit { stamp: actor.stamp, offset: destination, cluster_phase: None }, lane)?;
-        let tick = self.start_load(rank, "bulk load", bytes.into());
-        self.cluster.completions.push_back(Completion { rank, offset, bytes, time, tick });
+        for (rank, offset) in [(rank, offset), (destination, to)] {
+            self.visit(rank, Visit { stamp: actor.stamp, offset, cluster_phase: None }, lane)?;
+        }
+        let tick = self.start_load(destination, "bulk load", bytes.into());
+        let signal = Signal::Bytes { bytes, time, destination };
+        self.cluster.completions.push_back(Completion { rank, offset, tick, signal });
         Ok(actor)
+    }
+
+    /// Has an asynchronous operation arrive at an mbarrier when it completes, and release `clock` there.
+    pub(super) fn arrive_later(
+        &mut self,
+        (rank, offset): (usize, u32),
+        clock: Clock,
+        tick: u64,
+        actor: &Actor,
+    ) -> Result {
+        self.check_mbarrier(rank, offset, actor.lane())?;
+        self.visit(rank, Visit { stamp: actor.stamp, offset, cluster_phase: None }, actor.lane())?;
+        self.cluster.completions.push_back(Completion { rank, offset, tick, signal: Signal::Arrival(clock) });
+        Ok(())
+    }
+
+    /// The ranks of a lane's multicast mask, as bits; without one, that of `rank`.
+    pub(super) fn destinations(&self, rank: usize, multicast: Option<Reg>, lane: usize) -> Result<Mask> {
+        let blocks = self.cluster.blocks.len();
+        let mask = multicast.map_or(1 << rank, |mask| self.warp.registers.words(mask)[lane] & 0xffff);
+        if mask == 0 || mask >> blocks != 0 {
+            let summary = format!("the multicast mask {mask:#x} does not pick from a cluster of {blocks}");
+            return Err(self.illegal(lane, summary).into());
+        }
+        Ok(mask)
     }
 
     /// Resolves a lane's mbarrier operand.

@@ -5,11 +5,14 @@
 
 use std::{array, sync::LazyLock};
 
-use super::step::Step;
+use super::{Result, step::Step};
 use crate::{
-    numeric::{Format, Rounding},
+    numeric::{
+        Format, Rounding,
+        microscaling::{Scale, decode_e2m1},
+    },
     program::{
-        op::{MatrixShape, Mma},
+        op::{MatrixShape, Mma, MmaScales},
         registers::{ALL_LANES, Lanes, Reg, Registers, WARP_SIZE},
     },
     syntax::Type,
@@ -59,11 +62,23 @@ pub(super) fn unpack(ty: Type, words: &[u32], values: &mut [f32]) {
             let table = if ty == Type::E4m3 { &*E4M3 } else { &*E5M2 };
             each::<4>(words, values, |bits| table[bits as u8 as usize]);
         }
+        Type::E2m1 => each::<8>(words, values, decode_e2m1),
         Type::S(8) => each::<4>(words, values, |bits| (bits as i8).into()),
         Type::U(8) => each::<4>(words, values, |bits| (bits as u8).into()),
         Type::S(_) => each::<8>(words, values, |bits| ((bits << 4) as i8 >> 4).into()),
         _ => each::<8>(words, values, |bits| (bits as u8 & 0xf).into()),
     }
+}
+
+/// An operand that was read in the order in which it is stored, as one row of M or N after another.
+pub(super) fn rows_of(ty: Type, words: &[u32], is_mn_major: bool) -> Vec<f32> {
+    let (mut values, depth) = (vec![0.0; words.len() * 32 / ty.bits() as usize], 256 / ty.bits() as usize);
+    unpack(ty, words, &mut values);
+    if !is_mn_major {
+        return values;
+    }
+    let rows = values.len() / depth;
+    (0..values.len()).map(|index| values[index % depth * rows + index / depth]).collect()
 }
 
 /// Unpacks a register of a fragment. Its lanes hold 8 rows, each spread over 4 lanes; returns the length of a row.
@@ -90,7 +105,7 @@ pub(super) fn panel_from_registers(
 }
 
 /// Eight columns of A·B, from column `first`.
-fn product(a: &[[f32; ROWS]], b: Strided<'_>, first: usize) -> [[f32; ROWS]; 8] {
+pub(super) fn product(a: &[[f32; ROWS]], b: Strided<'_>, first: usize) -> [[f32; ROWS]; 8] {
     let mut columns = [[0.0; ROWS]; 8];
     // Two columns at a time fill the vector registers of any host.
     for (pair, n) in columns.as_chunks_mut::<2>().0.iter_mut().zip((first..).step_by(2)) {
@@ -106,20 +121,46 @@ fn product(a: &[[f32; ROWS]], b: Strided<'_>, first: usize) -> [[f32; ROWS]; 8] 
     columns
 }
 
-/// D = A·B + C on a warp's accumulator fragments; with `c` absent, D = A·B.
+/// The scales of 16 rows of A and 8 columns of B: the low `count` bytes of a word for each.
+pub(super) struct BlockScales {
+    pub format: Scale,
+    pub count: usize,
+    pub of_rows: [u32; ROWS],
+    pub of_columns: [u32; 8],
+}
+
+/// As [`product`], with each block of k summed apart and then scaled.
+pub(super) fn scaled_product(
+    a: &[[f32; ROWS]],
+    b: Strided<'_>,
+    first: usize,
+    scales: &BlockScales,
+) -> [[f32; ROWS]; 8] {
+    let (depth, mut totals) = (a.len() / scales.count, [[0.0; ROWS]; 8]);
+    for (block, a) in a.chunks(depth).enumerate() {
+        let sums = product(a, Strided { values: &b.values[block * depth * b.k_stride..], ..b }, first);
+        let scale = |word: u32| scales.format.decode((word >> (8 * block)) as u8);
+        let of_rows = scales.of_rows.map(scale);
+        for ((totals, sums), of_column) in totals.iter_mut().zip(sums).zip(scales.of_columns.map(scale)) {
+            *totals = array::from_fn(|row| totals[row] + f64::from(sums[row]) * of_rows[row] * of_column);
+        }
+    }
+    totals.map(|column: [f64; ROWS]| column.map(|total| total as f32))
+}
+
+/// D = A·B + C on a warp's accumulator fragments; with `c` absent, D = A·B. `product` gives eight columns.
 ///
 /// For each 8 columns, lane `4g + t` holds columns `2t` and `2t + 1` of row `g`, and then of row `g + 8`.
 pub(super) fn multiply(
     registers: &mut Registers,
     shape: &MatrixShape,
-    a: &Panel,
-    b: Strided<'_>,
+    product: impl Fn(usize) -> [[f32; ROWS]; 8],
     c: Option<&[Reg]>,
     d: &[Reg],
 ) {
     let per_block = shape.m.min(ROWS) / 4;
     for block in 0..shape.n / 8 {
-        let columns = product(&a[..shape.k], b, 8 * block);
+        let columns = product(8 * block);
         // All of C is read before any of D is written, since they may share registers in any order.
         let mut results = [[0; WARP_SIZE]; 4];
         for (index, result) in results[..per_block].iter_mut().enumerate() {
@@ -155,7 +196,7 @@ pub(super) fn multiply(
 }
 
 #[inline]
-fn accumulate(shape: &MatrixShape, old: &Lanes<u32>, sums: &Lanes<f32>) -> Lanes<u32> {
+pub(super) fn accumulate<const N: usize>(shape: &MatrixShape, old: &[u32; N], sums: &[f32; N]) -> [u32; N] {
     match shape.d {
         Type::S(_) if shape.saturates => {
             array::from_fn(|lane| (old[lane] as i32).saturating_add(sums[lane] as i32) as u32)
@@ -169,7 +210,7 @@ fn accumulate(shape: &MatrixShape, old: &Lanes<u32>, sums: &Lanes<f32>) -> Lanes
 }
 
 /// f64 tensor cores are a chain of fused multiply-adds.
-fn multiply_f64(registers: &mut Registers, Mma { shape, a, b, c, d }: &Mma) {
+fn multiply_f64(registers: &mut Registers, Mma { shape, a, b, c, d, .. }: &Mma) {
     let load = |fragment: &[Reg]| {
         fragment.iter().map(|&reg| registers.values(reg).map(f64::from_bits)).collect::<Vec<_>>()
     };
@@ -191,7 +232,8 @@ fn multiply_f64(registers: &mut Registers, Mma { shape, a, b, c, d }: &Mma) {
 }
 
 impl Step<'_, '_> {
-    pub(super) fn mma(&mut self, mma: &Mma) {
+    pub(super) fn mma(&mut self, mma: &Mma) -> Result {
+        let scales = mma.scales.as_ref().map(|scales| self.gather_scales(scales)).transpose()?;
         let (shape, registers) = (&mma.shape, &mut self.warp.registers);
         if shape.a == Type::F64 {
             multiply_f64(registers, mma);
@@ -207,17 +249,37 @@ impl Step<'_, '_> {
                     *row = array::from_fn(|n| unpacked[n * length + k]);
                 }
             }
-            multiply(
-                registers,
-                shape,
-                panel,
-                Strided { values, k_stride: 8, n_stride: 1 },
-                Some(&mma.c),
-                &mma.d,
-            );
+            let (a, b) = (&panel[..shape.k], Strided { values, k_stride: 8, n_stride: 1 });
+            let product = |first| {
+                scales
+                    .as_ref()
+                    .map_or_else(|| product(a, b, first), |scales| scaled_product(a, b, first, scales))
+            };
+            multiply(registers, shape, product, Some(&mma.c), &mma.d);
         }
         self.warp.activity = Some("mma");
         self.count_multiplication(shape);
+        Ok(())
+    }
+
+    /// Of the four lanes that hold a row, two give the scales of A's upper and lower rows, and one those of B's.
+    fn gather_scales(&self, &MmaScales { format, count, operands }: &MmaScales) -> Result<BlockScales> {
+        let [(a, a_byte, pair), (b, b_byte, thread)] = operands.map(|[word, byte, thread]| {
+            let selector = |reg| usize::from(self.warp.registers.words(reg)[0] as u16);
+            (self.warp.registers.words(word), selector(byte), selector(thread))
+        });
+        if [a_byte, b_byte].iter().any(|byte| *byte >= 4 || byte % count != 0) || pair >= 2 || thread >= 4 {
+            let summary = format!(
+                "the scale selectors {{{a_byte}, {pair}}} and {{{b_byte}, {thread}}} are out of range"
+            );
+            return Err(self.illegal(0, summary).into());
+        }
+        Ok(BlockScales {
+            format,
+            count,
+            of_rows: array::from_fn(|row| a[4 * (row % 8) + 2 * pair + row / 8] >> (8 * a_byte)),
+            of_columns: array::from_fn(|column| b[4 * column + thread] >> (8 * b_byte)),
+        })
     }
 
     pub(super) fn count_multiplication(&mut self, shape: &MatrixShape) {

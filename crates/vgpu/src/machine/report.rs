@@ -30,16 +30,19 @@ fn locate_among(space: Space, address: u32, regions: impl Iterator<Item = Region
 }
 
 /// What an access did, in the present or the past tense.
-fn action(class: Class, is_write: bool, is_past: bool) -> String {
+pub(super) fn action(class: Class, is_write: bool, is_past: bool) -> String {
     let verb = [["reads", "read"], ["writes", "wrote"]][usize::from(is_write)][usize::from(is_past)];
     match class {
-        Class::Ordinary => format!("{verb} it"),
+        Class::Ordinary | Class::Allocation => format!("{verb} it"),
         Class::ReadOnly => format!("{verb} it with `ld.global.nc`"),
         Class::Copy => format!("{verb} it with `cp.async`"),
         Class::RemoteStore => format!("{verb} it with an asynchronous store"),
         Class::BulkLoad => format!("{verb} it with a bulk load"),
         Class::BulkStore => format!("{verb} it with a bulk store"),
         Class::Wgmma => format!("{verb} it with `wgmma`"),
+        Class::TensorCore => format!("{verb} it with `tcgen05.mma` or `tcgen05.cp`"),
+        Class::TensorLoad => format!("{verb} it with `tcgen05.ld`"),
+        Class::TensorStore => format!("{verb} it with `tcgen05.st`"),
         Class::TensorMap => format!("{verb} it as a tensor map"),
         Class::Mbarrier => {
             format!("{} an mbarrier there", if is_past { "initialised" } else { "initialises" })
@@ -50,7 +53,7 @@ fn action(class: Class, is_write: bool, is_past: bool) -> String {
 /// What orders a later access after one of this class.
 pub(super) fn remedy(earlier: Class) -> &'static str {
     match earlier {
-        Class::Ordinary | Class::ReadOnly | Class::TensorMap => {
+        Class::Ordinary | Class::Allocation | Class::ReadOnly | Class::TensorMap => {
             "put a barrier, or a release and an acquire, between them"
         }
         Class::Copy => {
@@ -63,6 +66,11 @@ pub(super) fn remedy(earlier: Class) -> &'static str {
             "commit the store and wait for its group; other threads also need a barrier after that wait"
         }
         Class::Wgmma => "commit the `wgmma` and wait for its group before its operands are released",
+        Class::TensorCore => {
+            "execute `tcgen05.commit` in the thread that issued it, and wait on that mbarrier"
+        }
+        Class::TensorLoad => "execute `tcgen05.wait::ld`; other warps also need a barrier after that wait",
+        Class::TensorStore => "execute `tcgen05.wait::st`; other warps also need a barrier after that wait",
         Class::Mbarrier => "keep data clear of the mbarrier, or execute `mbarrier.inval` first",
     }
 }
@@ -297,7 +305,7 @@ impl Step<'_, '_> {
             (_, class) => {
                 let earlier = if was_write { "write" } else { "read" };
                 let summary = match class {
-                    Class::Ordinary | Class::ReadOnly | Class::TensorMap => {
+                    Class::Ordinary | Class::Allocation | Class::ReadOnly | Class::TensorMap => {
                         format!("nothing orders a {later} of {space} memory after another thread's {earlier}")
                     }
                     _ => format!(

@@ -145,6 +145,7 @@ impl<'s, 'a> Step<'s, 'a> {
             Op::Collective(collective) => self.collective(collective, active)?,
             Op::Mbarrier(mbarrier) => self.mbarrier(mbarrier, active)?,
             Op::Copy(copy) => self.copy(copy, active)?,
+            Op::Issue(issue) => lanes(active).try_for_each(|lane| self.issue(issue, lane))?,
             Op::WaitForPrerequisites => self.warp.knowledge.follow_prerequisites(active),
             Op::LaunchDependents => self.launch_dependents(active),
         }
@@ -160,6 +161,8 @@ impl<'s, 'a> Step<'s, 'a> {
                 let proxies = [shared.then_some(Proxy::AsyncShared), global.then_some(Proxy::AsyncGlobal)];
                 proxies.into_iter().flatten().for_each(|proxy| knowledge.fence_proxy(active, proxy));
             }
+            Fence::BeforeThreadSync => self.fence_before_thread_sync(active),
+            Fence::AfterThreadSync => self.fence_after_thread_sync(active),
             Fence::ReleaseTensorMaps => knowledge.fence_proxy(active, Proxy::ReleasedMaps),
             Fence::AcquireTensorMaps => knowledge.fence_proxy(active, Proxy::AcquiredMaps),
         }
@@ -218,7 +221,12 @@ impl<'s, 'a> Step<'s, 'a> {
                     self.warp.place(pc, lanes, Wait::Ready);
                     continue;
                 }
-                Wait::Lanes(_) => false,
+                Wait::Columns(count) if self.block().tensor_memory.room_for(count).is_some() => {
+                    self.warp.place(pc, lanes, Wait::Ready);
+                    continue;
+                }
+                Wait::Lanes(_) | Wait::Columns(_) => false,
+                Wait::Peer(count) => self.cluster.blocks[self.warp.rank ^ 1].tensor_memory.meetings >= count,
                 Wait::Barrier(_) => {
                     passage.as_ref().map(|passage| self.pass_barrier(passage, lanes)).is_some()
                 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Launch, recursion::Activation, wgmma::WgmmaState};
+use super::{Launch, recursion::Activation, tcgen::Queues, wgmma::WgmmaState};
 use crate::{
     check::{Agent, Knowledge, Time},
     program::{
@@ -33,6 +33,10 @@ pub(super) enum Wait {
     Warpgroup(Time),
     /// For the block's pool to allow this many registers for each thread.
     Registers(u32),
+    /// For this many columns of tensor memory to be free. The instruction then starts again.
+    Columns(usize),
+    /// For the other block of the pair to reach this many allocations and releases of tensor memory.
+    Peer(u32),
 }
 
 /// Lanes that are at one instruction.
@@ -117,6 +121,7 @@ pub(super) struct Warp {
     pub copies: Groups,
     pub bulk_stores: BulkStores,
     pub wgmma: WgmmaState,
+    pub tensor_queues: Queues,
     /// How often it has arrived at the cluster barrier, and how often waited there.
     pub cluster_arrivals: u32,
     pub cluster_waits: u32,
@@ -153,6 +158,7 @@ impl Warp {
             knowledge: Knowledge::new(launch.is_checked, cluster, index, block_threads),
             copies: Groups::default(),
             bulk_stores: BulkStores::default(),
+            tensor_queues: Queues::default(),
             wgmma: WgmmaState::default(),
             cluster_arrivals: 0,
             cluster_waits: 0,

@@ -8,27 +8,22 @@ use std::array;
 use super::{
     Result,
     access::Actor,
-    batch::Batch,
     cluster::WARPGROUP_WARPS,
+    descriptor::{Descriptor, ROW_WORDS, Storage},
     mma::{self, ROWS, Scratch, Strided},
     step::Step,
     warp::{Groups, Wait},
 };
 use crate::{
-    FaultKind, Swizzle,
+    FaultKind,
     check::{Class, Time},
     program::{
         Instruction,
-        address::AddressSpace,
         op::{Op, Pc, Wgmma, WgmmaA},
-        registers::{ALL_LANES, Mask, Reg, WARP_SIZE, first_lane},
+        registers::{ALL_LANES, Mask, Reg, first_lane},
     },
     trace::Track,
 };
-
-const CHUNK_BYTES: u32 = 16;
-/// An instruction takes 32 bytes of each row of an operand.
-const ROW_WORDS: usize = 8;
 
 /// What has lately been done with a register that some `wgmma` uses.
 #[derive(Clone, Copy, Default)]
@@ -62,50 +57,6 @@ impl WgmmaState {
             self.registers.resize(row as usize + 1, RegisterState::default());
         }
         &mut self.registers[row as usize]
-    }
-}
-
-/// A matrix in shared memory.
-struct Descriptor {
-    start: u32,
-    leading_bytes: u32,
-    stride_bytes: u32,
-    /// How many 128-byte rows into its pattern the swizzle is at an aligned address.
-    base_offset: u32,
-    swizzle: Swizzle,
-}
-
-impl Descriptor {
-    const DEFINED_BITS: u64 = 0xc00e_3fff_3fff_3fff;
-
-    fn decode(bits: u64) -> Option<Self> {
-        let bytes = |shift: u32| (bits >> shift) as u32 % (1 << 14) * CHUNK_BYTES;
-        let swizzle =
-            [Swizzle::None, Swizzle::Bytes128, Swizzle::Bytes64, Swizzle::Bytes32][(bits >> 62) as usize];
-        let descriptor = Self {
-            start: bytes(0),
-            leading_bytes: bytes(16),
-            stride_bytes: bytes(32),
-            base_offset: (bits >> 49) as u32 % 8,
-            swizzle,
-        };
-        (bits & !Self::DEFINED_BITS == 0).then_some(descriptor)
-    }
-
-    /// The address of the `chunk`-th 16 bytes of a row. Rows run along k if K-major, and along M or N otherwise.
-    #[inline]
-    fn address(&self, row: u32, chunk: u32, is_mn_major: bool) -> u32 {
-        let width = self.swizzle.row_bytes();
-        let is_exchanged = is_mn_major && self.swizzle == Swizzle::None;
-        let (next_8_rows, next_atom) = if is_exchanged {
-            (self.leading_bytes, self.stride_bytes)
-        } else {
-            (self.stride_bytes, self.leading_bytes)
-        };
-        let (atom, within) = ((chunk * CHUNK_BYTES) >> width.ilog2(), (chunk * CHUNK_BYTES) & (width - 1));
-        let plain = self.start + row / 8 * next_8_rows + row % 8 * width + atom * next_atom + within;
-        let shift = self.base_offset * 128;
-        self.swizzle.apply(plain.wrapping_sub(shift)).wrapping_add(shift)
     }
 }
 
@@ -152,7 +103,8 @@ impl Step<'_, '_> {
             ),
             WgmmaA::Descriptor(descriptor) => {
                 let mut words = [0; ROWS * ROW_WORDS];
-                self.read_matrix(descriptor, member * ROWS, wgmma.a_is_mn_major, &mut words, actor)?;
+                let storage = Storage::of_operand(wgmma.a_is_mn_major, member * ROWS, shape.a.bits());
+                self.read_operand(descriptor, storage, &mut words, actor)?;
                 let (Scratch { panel, values }, (k_stride, row_stride)) =
                     (&mut *self.worker.scratch, strides(wgmma.a_is_mn_major, ROWS));
                 mma::unpack(shape.a, &words, values);
@@ -162,7 +114,12 @@ impl Step<'_, '_> {
             }
         }
         let words = &mut [0; 256 * ROW_WORDS][..shape.n * ROW_WORDS];
-        self.read_matrix(wgmma.b, 0, wgmma.b_is_mn_major, words, actor)?;
+        self.read_operand(
+            wgmma.b,
+            Storage::of_operand(wgmma.b_is_mn_major, 0, shape.b.bits()),
+            words,
+            actor,
+        )?;
         let (Scratch { panel, values }, (k_stride, n_stride)) =
             (&mut *self.worker.scratch, strides(wgmma.b_is_mn_major, shape.n));
         mma::unpack(shape.b, words, values);
@@ -170,23 +127,15 @@ impl Step<'_, '_> {
             panel.as_flattened_mut().iter_mut().for_each(|value| *value = -*value);
         }
         let c = (self.warp.registers.test(wgmma.accumulates) != 0).then_some(&wgmma.d[..]);
-        mma::multiply(
-            &mut self.warp.registers,
-            shape,
-            panel,
-            Strided { values, k_stride, n_stride },
-            c,
-            &wgmma.d,
-        );
+        let product = |first| mma::product(&panel[..shape.k], Strided { values, k_stride, n_stride }, first);
+        mma::multiply(&mut self.warp.registers, shape, product, c, &wgmma.d);
         Ok(())
     }
 
-    /// Fills `words` with an operand from row `first` of M or N on, in the order in which it is stored.
-    fn read_matrix(
+    fn read_operand(
         &mut self,
         descriptor: Reg,
-        first: usize,
-        is_mn_major: bool,
+        storage: Storage,
         words: &mut [u32],
         actor: &Actor,
     ) -> Result {
@@ -194,30 +143,9 @@ impl Step<'_, '_> {
         if let Some(lane) = values.iter().position(|&bits| bits != values[0]) {
             return Err(self.illegal(lane, "the lanes of a warp give different matrix descriptors").into());
         }
-        let reserved =
-            || self.illegal(0, format!("the matrix descriptor {:#018x} sets reserved bits", values[0]));
-        let descriptor = Descriptor::decode(values[0]).ok_or_else(reserved)?;
-        // Only 16-bit types can be MN-major, so then there are 16 rows of 8 elements a chunk.
-        let chunks_per_row = if is_mn_major { words.len() as u32 / 4 / 16 } else { 2 };
-        for (part, start) in words.chunks_mut(4 * WARP_SIZE).zip((0..).step_by(WARP_SIZE)) {
-            let address = |slot: u32| match start + slot {
-                index if is_mn_major => descriptor.address(
-                    index / chunks_per_row,
-                    first as u32 / 8 + index % chunks_per_row,
-                    true,
-                ),
-                index => descriptor.address(first as u32 + index / 2, index % 2, false),
-            };
-            let mut chunks = [[0; CHUNK_BYTES as usize]; WARP_SIZE];
-            self.read_batch(
-                &Batch::tile(AddressSpace::Shared, part.len() / 4, *actor, address),
-                &mut chunks,
-            )?;
-            part.iter_mut()
-                .zip(chunks.as_flattened().as_chunks().0)
-                .for_each(|(word, &bytes)| *word = u32::from_le_bytes(bytes));
-        }
-        Ok(())
+        let descriptor = Descriptor::of_wgmma(values[0])
+            .map_err(|flaw| self.illegal(0, format!("the matrix descriptor {:#018x} {flaw}", values[0])))?;
+        self.read_matrix((&descriptor, self.warp.rank), storage, words, actor)
     }
 
     /// Marks the registers as in flight, and checks that a fence follows their last other use.

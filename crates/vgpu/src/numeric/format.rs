@@ -73,6 +73,7 @@ impl Format {
         Some(match ty {
             Type::F64 => (Self::F64, 1),
             Type::F32 => (Self::F32, 1),
+            Type::F32x2 => (Self::F32, 2),
             Type::F16 => (Self::F16, 1),
             Type::F16x2 => (Self::F16, 2),
             Type::Bf16 => (Self::BF16, 1),

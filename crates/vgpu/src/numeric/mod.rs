@@ -2,5 +2,6 @@
 
 pub(crate) mod arithmetic;
 mod format;
+pub(crate) mod microscaling;
 
 pub(crate) use format::{Format, Rounding};

@@ -5,6 +5,7 @@ pub(crate) mod flow;
 pub(crate) mod op;
 pub(crate) mod reduction;
 pub(crate) mod registers;
+pub(crate) mod tcgen;
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 

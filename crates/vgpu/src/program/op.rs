@@ -5,8 +5,9 @@ use smallvec::SmallVec;
 use super::{
     address::Address,
     registers::{Mask, Pred, Reg, Registers},
+    tcgen::{Issue, WarpOperation},
 };
-use crate::syntax::Type;
+use crate::{numeric::microscaling::Scale, syntax::Type};
 
 /// An instruction's index in its program.
 pub(crate) type Pc = u32;
@@ -60,6 +61,8 @@ pub(crate) enum Op {
     Collective(Box<Collective>),
     Mbarrier(Box<Mbarrier>),
     Copy(Box<AsyncCopy>),
+    /// The `tcgen05` instructions that one thread issues.
+    Issue(Box<Issue>),
     /// `griddepcontrol.wait`
     WaitForPrerequisites,
     /// `griddepcontrol.launch_dependents`
@@ -124,9 +127,15 @@ pub(crate) struct Atomic {
 pub(crate) enum Fence {
     Memory(Ordering),
     MbarrierInit,
-    AsyncProxy { shared: bool, global: bool },
+    AsyncProxy {
+        shared: bool,
+        global: bool,
+    },
     ReleaseTensorMaps,
     AcquireTensorMaps,
+    /// `tcgen05.fence`
+    BeforeThreadSync,
+    AfterThreadSync,
 }
 
 /// An instruction that lanes of a warp execute together.
@@ -162,6 +171,7 @@ pub(crate) enum CollectiveKind {
     WgmmaWait {
         pending: u32,
     },
+    TensorMemory(WarpOperation),
 }
 
 /// A shuffle, vote or the like. Operands that an instruction lacks are constants and sinks.
@@ -231,6 +241,16 @@ pub(crate) struct Mma {
     pub b: Regs,
     pub c: Regs,
     pub d: Regs,
+    pub scales: Option<MmaScales>,
+}
+
+/// The scales of a block-scaled `mma.sync`.
+pub(crate) struct MmaScales {
+    pub format: Scale,
+    /// How many a row has.
+    pub count: usize,
+    /// For A and for B: the word that holds them, the byte at which they start, and which threads supply it.
+    pub operands: [[Reg; 3]; 2],
 }
 
 pub(crate) enum WgmmaA {
@@ -334,8 +354,9 @@ pub(crate) struct BulkCopy {
 }
 
 pub(crate) enum BulkDirection {
-    /// Into `shared`, from global memory or from the block's own shared memory.
-    Load { mbarrier: Address, multicast: Option<Reg> },
+    /// Into `shared`, from global memory or from the block's own shared memory. With `in_pair` the mbarrier
+    /// may be in the peer of the block that receives the data.
+    Load { mbarrier: Address, multicast: Option<Reg>, in_pair: bool },
     /// From `shared` into global memory. A reduction of a tensor takes its type from the map.
     Store { reduction: Option<(Reduction, Option<Type>)> },
 }

@@ -13,11 +13,13 @@ pub(crate) enum Type {
     Bf16x2,
     Tf32,
     F32,
+    F32x2,
     F64,
     E4m3,
     E5m2,
     E4m3x2,
     E5m2x2,
+    E2m1,
 }
 
 impl Type {
@@ -34,11 +36,13 @@ impl Type {
             "bf16x2" => Self::Bf16x2,
             "tf32" => Self::Tf32,
             "f32" => Self::F32,
+            "f32x2" => Self::F32x2,
             "f64" => Self::F64,
             "e4m3" => Self::E4m3,
             "e5m2" => Self::E5m2,
             "e4m3x2" => Self::E4m3x2,
             "e5m2x2" => Self::E5m2x2,
+            "e2m1" => Self::E2m1,
             _ => return None,
         })
     }
@@ -47,10 +51,11 @@ impl Type {
         match self {
             Self::Pred => 1,
             Self::B(bits) | Self::U(bits) | Self::S(bits) => bits,
+            Self::E2m1 => 4,
             Self::E4m3 | Self::E5m2 => 8,
             Self::F16 | Self::Bf16 | Self::E4m3x2 | Self::E5m2x2 => 16,
             Self::F16x2 | Self::Bf16x2 | Self::Tf32 | Self::F32 => 32,
-            Self::F64 => 64,
+            Self::F32x2 | Self::F64 => 64,
         }
     }
 

@@ -103,7 +103,12 @@ pub(crate) fn fault_of<T>(outcome: Result<T, Error>) -> Fault {
 /// The first `words` of `out` after a run in strict mode, which several schedules must agree on.
 #[track_caller]
 pub(crate) fn run(body: &str, config: LaunchConfig, words: usize) -> Vec<u32> {
-    let mut results = Vec::new();
+    run_on(Target::Sm90a, body, config, words)
+}
+
+#[track_caller]
+pub(crate) fn run_on(target: Target, body: &str, config: LaunchConfig, words: usize) -> Vec<u32> {
+    let (mut results, strict) = (Vec::new(), || Options::new(target).checks(Checks::Strict));
     for options in [strict(), strict().seed(1), strict().seed(2), strict().checks(Checks::Off)] {
         let rig = Rig::new(options);
         passed(rig.launch(body, config));
@@ -116,7 +121,12 @@ pub(crate) fn run(body: &str, config: LaunchConfig, words: usize) -> Vec<u32> {
 /// The fault of a run in strict mode, which must be of this kind under several schedules.
 #[track_caller]
 pub(crate) fn fault(body: &str, config: LaunchConfig, kind: FaultKind) -> Fault {
-    let mut faults = Vec::new();
+    fault_on(Target::Sm90a, body, config, kind)
+}
+
+#[track_caller]
+pub(crate) fn fault_on(target: Target, body: &str, config: LaunchConfig, kind: FaultKind) -> Fault {
+    let (mut faults, strict) = (Vec::new(), || Options::new(target).checks(Checks::Strict));
     for seed in 0..4 {
         let fault = fault_of(Rig::new(strict().seed(seed)).launch(body, config));
         assert_eq!(fault.kind, kind, "seed {seed}: {fault}");
