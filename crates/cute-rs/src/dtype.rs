@@ -27,6 +27,12 @@ pub enum DType {
     E4M3,
     /// An 8-bit float with 5 exponent bits.
     E5M2,
+    /// Two 4-bit floats in a byte, the first in its lower half. They are neighbours along K.
+    E2M1x2,
+    /// A block's scale that is a power of two: 2 to the byte minus 127.
+    UE8M0,
+    /// A block's scale that is an [`E4M3`](Self::E4M3) without its sign.
+    UE4M3,
     /// A signed byte.
     I8,
     /// An unsigned byte.
@@ -45,7 +51,7 @@ impl DType {
     /// Every element type.
     pub const ALL: &[Self] = {
         use DType::*;
-        &[F16, BF16, TF32, F32, F64, E4M3, E5M2, I8, U8, I32, U32, I64, U64]
+        &[F16, BF16, TF32, F32, F64, E4M3, E5M2, E2M1x2, UE8M0, UE4M3, I8, U8, I32, U32, I64, U64]
     };
 
     /// The name that the command line uses, such as `bf16`.
@@ -58,6 +64,9 @@ impl DType {
             Self::F64 => "f64",
             Self::E4M3 => "e4m3",
             Self::E5M2 => "e5m2",
+            Self::E2M1x2 => "e2m1x2",
+            Self::UE8M0 => "ue8m0",
+            Self::UE4M3 => "ue4m3",
             Self::I8 => "i8",
             Self::U8 => "u8",
             Self::I32 => "i32",
@@ -70,7 +79,7 @@ impl DType {
     /// The bytes that one element takes in memory.
     pub const fn bytes(self) -> usize {
         match self {
-            Self::E4M3 | Self::E5M2 | Self::I8 | Self::U8 => 1,
+            Self::E4M3 | Self::E5M2 | Self::E2M1x2 | Self::UE8M0 | Self::UE4M3 | Self::I8 | Self::U8 => 1,
             Self::F16 | Self::BF16 => 2,
             Self::TF32 | Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F64 | Self::I64 | Self::U64 => 8,
@@ -82,7 +91,7 @@ impl DType {
         self.bytes() * 8
     }
 
-    /// Whether this is a floating-point type.
+    /// Whether this is a floating-point type that kernels compute with. They handle FP4 pairs and scales as bytes.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::TF32 | Self::F32 | Self::F64 | Self::E4M3 | Self::E5M2)
     }

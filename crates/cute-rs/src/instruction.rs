@@ -34,6 +34,8 @@ pub enum MmaKind {
     Warpgroup,
     /// A warpgroup's `wgmma`, with A in registers and B in shared memory.
     WarpgroupRegisterA,
+    /// `tcgen05.mma`, which one thread issues for one block or two, with A and B in shared memory and C in tensor memory.
+    TensorMemory,
 }
 
 /// The instruction family of a copy atom.

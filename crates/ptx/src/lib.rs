@@ -42,6 +42,7 @@ mod pred;
 mod print;
 mod sync;
 mod tensor_core;
+mod tensor_memory;
 mod thread;
 mod tma;
 mod trace;
@@ -62,10 +63,20 @@ pub use mbarrier::{Barrier, Barriers};
 pub use memory::{
     AtomicOp, Coords, Elements, Fragment, Global, Prefetch, Registers, Shared, Space, Tensor, Within, atomic,
 };
-pub use pipeline::{AsyncStages, Ring, RingConsumer, RingProducer, RingSlot};
+pub use pipeline::{
+    AsyncStages, MmaIssuer, Ring, RingConsumer, RingProducer, RingSlot, SumsReader, TensorPipeline,
+    TensorStages,
+};
 pub use pred::Pred;
 pub use sync::*;
-pub use tensor_core::{WgmmaA, mma, wgmma, wgmma_commit, wgmma_fence, wgmma_wait};
+pub use tensor_core::{
+    WgmmaA, copy_scales, mma, mma_scaled, tcgen05_mma, tcgen05_mma_scaled, wgmma, wgmma_commit, wgmma_fence,
+    wgmma_wait,
+};
+pub use tensor_memory::{
+    CtaGroup, TensorColumns, TensorMemory, tcgen05_commit, tcgen05_fence_after_sync,
+    tcgen05_fence_before_sync, tcgen05_load, tcgen05_wait_loads,
+};
 pub use thread::*;
 pub use tma::{TensorMap, TmaBox, tma_store_commit, tma_store_wait, tma_store_wait_read};
 pub use value::{Scalar, Value};
@@ -73,7 +84,8 @@ pub use value::{Scalar, Value};
 /// Everything that a kernel usually needs, with the value form of the layout algebra.
 pub mod prelude {
     pub use cute_rs::value::{
-        CopyAtom, Layout, Major, MmaAtom, Operand, SharedLayout, Swizzle, SwizzleWidth, TiledCopy, TiledMma,
+        CopyAtom, Layout, Major, Microscaling, MmaAtom, Operand, SharedLayout, Swizzle, SwizzleWidth,
+        TiledCopy, TiledMma,
     };
 
     pub use crate::*;

@@ -31,7 +31,7 @@ impl Barriers {
         if *index.range().start() >= self.count || *index.range().end() < 0 {
             trace::fail(invalid!("there is no barrier {index} among {}", self.count));
         }
-        Barrier { address: self.first + index * BYTES }
+        Barrier { address: self.first + index * BYTES, leader: None }
     }
 }
 
@@ -40,6 +40,8 @@ impl Barriers {
 #[derive(Clone, Copy, Debug)]
 pub struct Barrier {
     address: Int,
+    /// The rank of the block whose twin of it counts the bytes of a pair's copies.
+    leader: Option<Int>,
 }
 
 impl Barrier {
@@ -65,17 +67,27 @@ impl Barrier {
     pub fn arrive_in_block(self, rank: Int, condition: Pred) {
         locate();
         Feature::since_hopper("clusters").require();
-        let twin =
-            compute(Class::B32, "mapa.shared::cluster.u32", args![self.address.reg(Class::B32), rank.b32()]);
-        emit_if(condition, "mbarrier.arrive.shared::cluster.b64", args!["_", Arg::address(twin, 0)]);
+        emit_if(condition, "mbarrier.arrive.shared::cluster.b64", args!["_", self.twin(rank)]);
+    }
+
+    fn twin(self, rank: Int) -> Arg {
+        Arg::address(
+            compute(Class::B32, "mapa.shared::cluster.u32", args![self.address.reg(Class::B32), rank.b32()]),
+            0,
+        )
     }
 
     /// Arrives, and makes the phase wait for `bytes` more of TMA's copies.
     #[track_caller]
     pub fn arrive_expecting(self, bytes: impl Into<Int>) {
+        self.arrive_expecting_if(Pred::TRUE, bytes.into());
+    }
+
+    #[track_caller]
+    pub(crate) fn arrive_expecting_if(self, condition: Pred, bytes: Int) {
         locate();
         Feature::since_hopper("mbarrier byte counts").require();
-        emit("mbarrier.arrive.expect_tx.shared.b64", args!["_", self.arg(), bytes.into().b32()]);
+        emit_if(condition, "mbarrier.arrive.expect_tx.shared.b64", args!["_", self.arg(), bytes.b32()]);
     }
 
     /// Waits until the latest phase with this `parity`, 0 or 1, is complete. On a new barrier, parity 1 is.
@@ -90,6 +102,16 @@ impl Barrier {
         trace::statement(Statement::Label(again.clone()));
         emit(format!("mbarrier.{test}.parity.shared.b64"), operands);
         branch(!Pred::of(complete), &again);
+    }
+
+    /// Makes TMA report to the twin in the block `leader`, which is this block or its peer.
+    pub(crate) fn counted_in(self, leader: Int) -> Self {
+        Self { leader: Some(leader), ..self }
+    }
+
+    /// The modifier and the operand with which TMA reports to it.
+    pub(crate) fn for_tma(self) -> (&'static str, Arg) {
+        self.leader.map_or_else(|| ("", self.arg()), |leader| (".cta_group::2", self.twin(leader)))
     }
 
     pub(crate) fn arg(self) -> Arg {

@@ -5,8 +5,8 @@ use cute_rs::value::{Layout, Leaf, MAX_AXES, SharedLayout, SwizzleWidth, Tiler, 
 use crate::error::{ensure, invalid};
 use crate::ir::{Arg, Class, Reg, args};
 use crate::tensor_core::hardware_swizzle;
-use crate::trace::{Feature, compute, emit, locate};
-use crate::{Barrier, Coords, DType, Int, Result, Shared, Space, Tensor};
+use crate::trace::{Feature, arch, compute, emit, locate};
+use crate::{Arch, Barrier, Coords, DType, Int, Result, Shared, Space, Tensor};
 
 /// The longest side of a box.
 const MAX_SIDE: i64 = 256;
@@ -155,13 +155,16 @@ impl TensorMap {
         locate();
         let (rank, multicast) =
             (self.tma_box.order.len(), if blocks.is_some() { ".multicast::cluster" } else { "" });
+        let (group, barrier) = barrier.for_tma();
+        // For sm_120a ptxas turns a load into a cluster's window into a call, and then ignores `setmaxnreg`.
+        let scope = if blocks.is_none() && arch() == Arch::Sm120a { "cta" } else { "cluster" };
         let opcode = format!(
-            "cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes{multicast}"
+            "cp.async.bulk.tensor.{rank}d.shared::{scope}.global.mbarrier::complete_tx::bytes{multicast}{group}"
         );
         let mask =
             blocks.map(|blocks| Arg::from(compute(Class::B16, "cvt.u16.u32", args![blocks.reg(Class::B32)])));
         self.for_each_box(coords, dst, |global, shared| {
-            emit(&opcode, args![shared, global, barrier.arg()].into_iter().chain(mask.clone()).collect());
+            emit(&opcode, args![shared, global, barrier.clone()].into_iter().chain(mask.clone()).collect());
         })
     }
 

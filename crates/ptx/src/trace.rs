@@ -215,6 +215,16 @@ impl Feature {
     pub(crate) const WGMMA: Self =
         Self { name: "wgmma", version: (8, 0), exists_on: |arch| arch == Arch::Sm90a };
     pub(crate) const MIXED_SIGN_WGMMA: Self = Self { version: (8, 4), ..Self::WGMMA };
+    pub(crate) const TCGEN05: Self = Self {
+        name: "tcgen05",
+        version: (8, 6),
+        exists_on: |arch| matches!(arch, Arch::Sm100a | Arch::Sm103a),
+    };
+    pub(crate) const INTEGER_TCGEN05: Self =
+        Self { name: "integer tcgen05.mma", exists_on: |arch| arch == Arch::Sm100a, ..Self::TCGEN05 };
+    pub(crate) const SCALED_MMA: Self =
+        Self { name: "block-scaled mma.sync", version: (8, 7), exists_on: |arch| arch == Arch::Sm120a };
+    pub(crate) const SCALED_TCGEN05: Self = Self { version: (8, 7), ..Self::TCGEN05 };
 
     /// Something that arrived with Hopper and stayed.
     pub(crate) const fn since_hopper(name: &'static str) -> Self {

@@ -30,4 +30,5 @@ macro_rules! elements {
 }
 
 elements!(F16: U2, BF16: U2, TF32: U4, F32: U4, F64: U8, E4M3: U1, E5M2: U1);
+elements!(E2M1x2: U1, UE8M0: U1, UE4M3: U1);
 elements!(I8: U1, U8: U1, I32: U4, U32: U4, I64: U8, U64: U8);

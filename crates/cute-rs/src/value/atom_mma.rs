@@ -3,6 +3,7 @@
 use super::{Error, Layout, Result};
 use crate::atom::Fma;
 use crate::atom::mma::find_mma_sync;
+use crate::atom::tcgen05::{dealt, find_depth_and_step};
 use crate::atom::wgmma::{accumulators, find_family, in_shared};
 use crate::element::{F32, F64};
 use crate::{DType, MmaKind, Operand};
@@ -61,6 +62,19 @@ impl MmaAtom {
         Self::wgmma(MmaKind::WarpgroupRegisterA, n, dtypes)
     }
 
+    /// The `tcgen05.mma` with `n` columns for one block or a pair: see [`Tcgen05`](crate::atom::Tcgen05).
+    pub fn tensor_memory(blocks: i64, n: i64, dtypes: [DType; 3]) -> Result<Self> {
+        let m = blocks.saturating_mul(128);
+        let exists = |&[_, step]: &[i64; 2]| {
+            matches!(blocks, 1 | 2) && (1..=256).contains(&n) && n % (blocks * step) == 0
+        };
+        let [k, _] = find_depth_and_step(dtypes)
+            .filter(exists)
+            .ok_or_else(|| no_such("tcgen05.mma", [m, n, 32 / dtypes[0].bytes() as i64], dtypes))?;
+        let layouts = [[m, k], [n, k], [m, n]].map(|[rows, columns]| dealt(blocks, rows, columns).into());
+        Ok(Self { kind: MmaKind::TensorMemory, shape: [m, n, k], dtypes, layouts })
+    }
+
     /// The layouts of the types, with a run-time integer where those have a static one.
     fn wgmma(kind: MmaKind, n: i64, dtypes: [DType; 3]) -> Result<Self> {
         let family = find_family(dtypes).filter(|family| family.has_columns(n));
@@ -92,7 +106,7 @@ impl MmaAtom {
         &self.layouts[operand as usize]
     }
 
-    /// How many threads execute the instruction together.
+    /// How many threads execute the instruction together; for `tcgen05.mma`, how many blocks.
     pub fn threads(&self) -> i64 {
         self.layouts[0].extents()[0]
     }

@@ -1,6 +1,8 @@
 //! The atoms as types, against the value constructors that look them up.
 
-use cute_rs::atom::{CpAsync, KMajorAtom, LdMatrix, MnMajorAtom, StMatrix, Vector, Wgmma, WgmmaRegisterA};
+use cute_rs::atom::{
+    CpAsync, KMajorAtom, LdMatrix, MnMajorAtom, StMatrix, Tcgen05, Vector, Wgmma, WgmmaRegisterA,
+};
 use cute_rs::element::{BF16, E4M3, E5M2, F16, F32, F64, I8, I32, TF32};
 use cute_rs::value::{CopyAtom, MmaAtom, SharedLayout};
 use cute_rs::{DType, Major, Operand, SwizzleWidth};
@@ -16,6 +18,23 @@ fn a_wgmma_with_run_time_columns_is_the_static_one() {
     }
     check!(8 F16 F16 F16, 256 BF16 BF16 F32, 72 TF32 TF32 F32, 24 I8 I8 I32, 48 I8 I8 I32, 136 E4M3 E5M2 F32);
     assert!([0, 40, 264].iter().all(|&n| MmaAtom::warpgroup(n, [DType::I8, DType::I8, DType::I32]).is_err()));
+}
+
+#[test]
+fn a_tcgen05_with_run_time_extents_is_the_static_one() {
+    macro_rules! check {
+        ($($blocks:literal $n:literal $a:ident $c:ident),*) => {$(
+            let found = MmaAtom::tensor_memory($blocks, $n, [DType::$a, DType::$a, DType::$c]);
+            assert_eq!(found, Ok(Tcgen05::<$blocks, $n, $a, $a, $c>::default().into()));
+        )*};
+    }
+    check!(1 8 F16 F32, 2 256 BF16 F32, 2 48 TF32 F32, 1 48 I8 I32, 1 136 E5M2 F32);
+    let halves = [DType::F16, DType::F16, DType::F32];
+    assert!(
+        [(0, 16), (3, 24), (2, 8), (1, 264)]
+            .iter()
+            .all(|&(blocks, n)| MmaAtom::tensor_memory(blocks, n, halves).is_err())
+    );
 }
 
 #[test]
@@ -35,7 +54,7 @@ fn each_mma_sync_gives_each_element_to_one_thread() {
             }
         }
     }
-    assert_eq!(found, 28);
+    assert_eq!(found, 29);
 }
 
 #[test]

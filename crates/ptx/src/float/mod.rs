@@ -60,6 +60,19 @@ impl Float {
         self.round_to(Class::B32)
     }
 
+    /// An `f32` that any narrower type rounds as it would round `self`.
+    ///
+    /// The nearest `f32` to an `f64` may be a tie in the narrow type. So this truncates, and sets the last bit if
+    /// that lost anything.
+    pub(crate) fn before_narrowing(self) -> Reg {
+        if self.class() != Class::F64 {
+            return self.reg(Class::F32);
+        }
+        let truncated = compute(Class::F32, "cvt.rz.f32.f64", args![self.reg(Class::F64)]);
+        let sticky = self.equals(Self::of(truncated)).select(Int::from(0), 1);
+        compute(Class::F32, "or.b32", args![truncated, sticky.reg(Class::B32)])
+    }
+
     pub(crate) fn round_to(self, integer: Class) -> Int {
         let opcode = format!("cvt.rni.s{}.{}", integer.bits(), self.class().name());
         Int::unknown(compute(integer, opcode, args![self.reg(self.class())]))

@@ -12,7 +12,7 @@ use crate::{Coords, DType, Global, Int, Pred, Result, Scalar, Space, Tensor, Val
 /// Reads and writes single elements of a tensor in any [`Space`], converting to and from its type.
 ///
 /// Floats round to nearest, and saturate in the integer and 8-bit types. Integers wrap. An integer
-/// that is read as a [`Float`](crate::Float) becomes an `f32`, and an `f64` reaches the narrower types through one.
+/// that is read as a [`Float`](crate::Float) becomes an `f32`.
 pub trait Elements {
     /// The element at `coord`.
     fn get<T: Scalar>(&self, coord: impl IntoCoord<Int>) -> Result<T>;

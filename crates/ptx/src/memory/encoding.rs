@@ -36,7 +36,7 @@ pub(super) fn decode(dtype: DType, word: Reg, lane: usize) -> Value {
             decode(DType::F16, pair, lane % 2)
         }
         DType::I8 => byte("bfe.s32", -128..=127),
-        DType::U8 => byte("bfe.u32", 0..=255),
+        DType::U8 | DType::E2M1x2 | DType::UE8M0 | DType::UE4M3 => byte("bfe.u32", 0..=255),
         DType::U32 => Int::unsigned(snapshot(Class::B32, "mov.b32", args![word])).into(),
         _ => Int::unknown(snapshot(word.class, format!("mov.{}", word.class.name()), args![word])).into(),
     }
@@ -53,12 +53,12 @@ fn halves(word: Reg) -> [Reg; 2] {
 /// Floats round to nearest. They saturate in the integer and 8-bit types; integers wrap.
 pub(super) fn encode(dtype: DType, values: &[Value]) -> Arg {
     let value = |lane: usize| values[lane.min(values.len() - 1)];
-    let single = |lane: usize| Float::convert(value(lane)).reg(Class::F32);
+    let single = |lane: usize| Float::convert(value(lane)).before_narrowing();
     if values.iter().all(|&value| is_zero(value)) {
         return Arg::Imm(0);
     }
     match (dtype, value(0)) {
-        (DType::F32 | DType::TF32, _) => single(0).into(),
+        (DType::F32 | DType::TF32, value) => Float::convert(value).reg(Class::F32).into(),
         (DType::F64, Value::Float(value)) => value.reg(Class::F64).into(),
         (DType::F64, other) => Int::convert(other).to_f64().reg(Class::F64).into(),
         (DType::F16 | DType::BF16, _) => {
@@ -94,7 +94,7 @@ fn is_zero(value: Value) -> bool {
 fn integer_word(dtype: DType, value: Value) -> Reg {
     let class = word_class(dtype);
     let Value::Float(value) = value else { return Int::convert(value).reg(class) };
-    let sign = if matches!(dtype, DType::U8 | DType::U32 | DType::U64) { 'u' } else { 's' };
+    let sign = if matches!(dtype, DType::I8 | DType::I32 | DType::I64) { 's' } else { 'u' };
     let source = value.reg(value.class());
     compute(class, format!("cvt.rni.{sign}{}.{}", dtype.bits(), source.class.name()), args![source])
 }

@@ -66,6 +66,11 @@ impl Shared {
         Self { address, is_remote: true, ..self }
     }
 
+    /// The 32 bits at a byte address of the same memory.
+    pub(crate) fn word_at(self, address: Int) -> Self {
+        Self { address, dtype: DType::U32, ..self }
+    }
+
     /// Refuses another block's memory, which `user` cannot reach.
     pub(crate) fn require_local(self, user: &str) -> Result {
         ensure!(!self.is_remote, "{user} cannot reach the shared memory of another block");

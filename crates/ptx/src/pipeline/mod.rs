@@ -1,12 +1,16 @@
 //! Rings of shared-memory stages that are filled ahead of their use.
 
+mod tensor;
+
+pub use tensor::{MmaIssuer, SumsReader, TensorPipeline, TensorStages};
+
 use crate::error::ensure;
 use crate::ir::args;
 use crate::thread::require_threads;
 use crate::trace::{emit, locate};
 use crate::{
-    Barrier, Barriers, Builder, Int, Result, Var, WARP, cluster_size, cp_async_commit, cp_async_wait, lane,
-    sync_block, thread_rank, when,
+    Barrier, Barriers, Builder, CtaGroup, Int, Result, Var, WARP, cluster_rank, cluster_size,
+    cp_async_commit, cp_async_wait, lane, sync_block, thread_rank, when,
 };
 
 /// A position that goes round a ring, with the parity of its laps.
@@ -97,6 +101,8 @@ pub struct Ring {
     stages: i64,
     /// How many blocks fill and release each other's stages.
     blocks: i64,
+    /// The blocks whose loads the first one's full barriers count.
+    group: CtaGroup,
     full: Barriers,
     empty: Barriers,
 }
@@ -120,24 +126,18 @@ impl Ring {
         locate();
         ensure!(stages > 0, "a ring needs at least one stage");
         require_threads("the ring", consumer_warps.saturating_mul(WARP))?;
-        let (full, empty) = (Barriers::new(builder, stages), Barriers::new(builder, stages));
-        when(thread_rank().equals(0), || {
-            for stage in 0..i64::from(stages) {
-                full.at(stage).init(1);
-                empty.at(stage).init(consumer_warps * blocks);
-            }
-            if blocks > 1 {
-                emit("fence.mbarrier_init.release.cluster", args![]);
-            }
-        })?;
-        if blocks > 1 {
-            // The fence has published the barriers, so the arrival need not flush all other writes too.
-            emit("barrier.cluster.arrive.relaxed.aligned", args![]);
-            emit("barrier.cluster.wait.aligned", args![]);
-        } else {
+        let ring = Self::allocate(builder, stages, blocks, CtaGroup::One);
+        initialise(&[(ring, consumer_warps * blocks)], blocks > 1)?;
+        if blocks == 1 {
             sync_block();
         }
-        Ok(Self { stages: stages.into(), blocks, full, empty })
+        Ok(ring)
+    }
+
+    #[track_caller]
+    fn allocate(builder: &mut Builder, stages: u32, blocks: i64, group: CtaGroup) -> Self {
+        let (full, empty) = (Barriers::new(builder, stages), Barriers::new(builder, stages));
+        Self { stages: stages.into(), blocks, group, full, empty }
     }
 
     /// The producer's end, for one thread of each block.
@@ -154,6 +154,28 @@ impl Ring {
         locate();
         RingConsumer { ring: self, next: Cursor::new(self.stages, 0), oldest: Cursor::new(self.stages, 0) }
     }
+}
+
+/// Initialises rings, each with the arrivals that empty a stage. With `in_cluster` it also publishes them there.
+#[track_caller]
+fn initialise(rings: &[(Ring, i64)], in_cluster: bool) -> Result {
+    when(thread_rank().equals(0), || {
+        for &(ring, releases) in rings {
+            for stage in 0..ring.stages {
+                ring.full.at(stage).init(1);
+                ring.empty.at(stage).init(releases);
+            }
+        }
+        if in_cluster {
+            emit("fence.mbarrier_init.release.cluster", args![]);
+        }
+    })?;
+    if in_cluster {
+        // The fence has published the barriers, so the arrival need not flush all other writes too.
+        emit("barrier.cluster.arrive.relaxed.aligned", args![]);
+        emit("barrier.cluster.wait.aligned", args![]);
+    }
+    Ok(())
 }
 
 /// A stage that its producer may fill.
@@ -179,8 +201,13 @@ impl RingProducer {
     pub fn acquire(&self, bytes: impl Into<Int>) -> RingSlot {
         let stage = self.wait_empty();
         let full = self.ring.full.at(stage);
-        full.arrive_expecting(bytes);
-        RingSlot { stage, full }
+        if self.ring.group == CtaGroup::One {
+            full.arrive_expecting(bytes);
+            return RingSlot { stage, full };
+        }
+        let leader = self.ring.group.leader();
+        full.arrive_expecting_if(cluster_rank().equals(leader), bytes.into() * self.ring.group.blocks());
+        RingSlot { stage, full: full.counted_in(leader) }
     }
 
     /// Keeps the block alive until the consumers of the other blocks have stopped signalling it.

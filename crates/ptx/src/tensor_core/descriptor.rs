@@ -1,11 +1,11 @@
-//! Derives the descriptor through which `wgmma` reads a tile of shared memory.
+//! Derives the descriptor through which `wgmma` or `tcgen05` reads a tile of shared memory.
 
 use cute_rs::value::{Layout, Leaf, Major, Swizzle, SwizzleWidth};
 
 use crate::error::{ensure, invalid};
 use crate::ir::{Arg, Class, Reg, args};
 use crate::trace::compute;
-use crate::{Int, Result, Shared, Space, Tensor};
+use crate::{DType, Int, Result, Shared, Space, Tensor};
 
 /// Addresses and strides are stored in units of this many bytes.
 const UNIT: i64 = 16;
@@ -13,6 +13,13 @@ const UNIT: i64 = 16;
 const ADDRESS_WINDOW: i64 = 1 << 18;
 /// The tensor cores read in groups of this many rows.
 const GROUP: i64 = 8;
+
+/// The two differ in a version bit, and in what they can transpose.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reader {
+    Wgmma,
+    Tcgen05,
+}
 
 pub(super) struct Descriptor {
     pub(super) bits: Reg,
@@ -30,21 +37,28 @@ pub(crate) fn hardware_swizzle(swizzle: Swizzle) -> Result<SwizzleWidth> {
 
 impl Descriptor {
     /// Describes the `(MN, K)` tile that one instruction reads.
-    pub(super) fn of(tile: &Tensor<Shared>, layout: &Layout) -> Result<Self> {
-        let shared = *tile.engine();
+    pub(super) fn of(tile: &Tensor<Shared>, layout: &Layout, reader: Reader) -> Result<Self> {
+        let (shared, name) = (*tile.engine(), if reader == Reader::Wgmma { "wgmma" } else { "tcgen05" });
+        shared.require_local(name)?;
         let (width, element) = (hardware_swizzle(shared.swizzle())?, shared.dtype().bytes() as i64);
         let major = if layout.eval((0, 1))? == 1 { Major::K } else { Major::MN };
-        ensure!(
-            major == Major::K || element == 2,
-            "wgmma reads only 16-bit operands MN-major, not {}",
-            shared.dtype()
-        );
+        if major == Major::MN && reader == Reader::Wgmma {
+            ensure!(element == 2, "wgmma reads only 16-bit operands MN-major, not {}", shared.dtype());
+        } else if major == Major::MN {
+            let transposes = element <= 2 && shared.dtype() != DType::E2M1x2;
+            ensure!(
+                transposes,
+                "tcgen05 takes only 8-bit and 16-bit operands MN-major, not {}",
+                shared.dtype()
+            );
+        }
 
         // A tile is made of blocks of eight contiguous rows, and has one stride from block to block in each mode.
         let row = width.bytes() / element;
         let [along, across] = [layout.mode(major.mode())?, layout.mode(1 - major.mode())?];
-        let along = block_stride(&along, row, 1).ok_or_else(|| not_canonical(layout, width))? * element;
-        let across = block_stride(&across, GROUP, row).ok_or_else(|| not_canonical(layout, width))? * element;
+        let along = block_stride(&along, row, 1).ok_or_else(|| not_canonical(name, layout, width))? * element;
+        let across =
+            block_stride(&across, GROUP, row).ok_or_else(|| not_canonical(name, layout, width))? * element;
         let (leading, stride) = match (major, width) {
             (Major::MN, SwizzleWidth::None) => (across, along),
             _ => (along.max(UNIT), across),
@@ -57,7 +71,7 @@ impl Descriptor {
         let aligned = in_first_row && along % period == 0 && across % period == 0;
         ensure!(
             aligned,
-            "wgmma needs each block of {layout} to start its swizzle's pattern of {period} bytes"
+            "{name} needs each block of {layout} to start its swizzle's pattern of {period} bytes"
         );
 
         let low = address.variable_part() % ADDRESS_WINDOW / UNIT
@@ -69,7 +83,8 @@ impl Descriptor {
             SwizzleWidth::B64 => 2,
             SwizzleWidth::B32 => 3,
         };
-        let high = Int::from(stride / UNIT + (swizzle_code << 30));
+        let high =
+            Int::from(stride / UNIT + (i64::from(reader == Reader::Tcgen05) << 14) + (swizzle_code << 30));
         let bits =
             compute(Class::B64, "mov.b64", args![Arg::vector([low, high].map(|half| half.reg(Class::B32)))]);
         Ok(Self { bits, major })
@@ -84,9 +99,9 @@ fn block_stride(mode: &Layout, extent: i64, stride: i64) -> Option<i64> {
     (distance >= 0 && blocks.composition(size).ok()?.coalesce() == mode.coalesce()).then_some(distance)
 }
 
-fn not_canonical(layout: &Layout, width: SwizzleWidth) -> crate::Error {
+fn not_canonical(name: &str, layout: &Layout, width: SwizzleWidth) -> crate::Error {
     invalid!(
-        "wgmma cannot read {layout}: it is not made of blocks of 8 rows of {} bytes; tile a `SharedLayout::atom`",
+        "{name} cannot read {layout}: it is not made of blocks of 8 rows of {} bytes; tile a `SharedLayout::atom`",
         width.bytes()
     )
 }

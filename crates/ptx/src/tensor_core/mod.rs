@@ -1,10 +1,14 @@
 //! Multiplies tiles with a tiled MMA.
 
 mod descriptor;
+mod scaled;
+mod tcgen05;
 mod warpgroup;
 
 use cute_rs::value::{Leaf, MmaAtom, MmaKind, Operand, ThreadMma};
 pub(crate) use descriptor::hardware_swizzle;
+pub use scaled::mma_scaled;
+pub use tcgen05::{copy_scales, tcgen05_mma, tcgen05_mma_scaled};
 pub use warpgroup::{WgmmaA, wgmma, wgmma_commit, wgmma_fence, wgmma_wait};
 
 use crate::error::{ensure, invalid};
@@ -47,7 +51,11 @@ fn opcode(atom: &MmaAtom) -> Result<String> {
         (MmaKind::Warp, DType::F64) if m == 16 => {
             Feature::since_hopper("f64 mma.sync with 16 rows").require()
         }
+        (MmaKind::Warp, DType::E2M1x2) => return Err(invalid!("FP4 needs block scales; use `mma_scaled`")),
         (MmaKind::Warp, _) => {}
+        (MmaKind::TensorMemory, _) => {
+            return Err(invalid!("this atom sums in tensor memory; use `tcgen05_mma`"));
+        }
         (kind, _) => return Err(invalid!("a {kind:?} atom runs asynchronously; use `wgmma`")),
     }
     let [a, b, c] = [a, b, c].map(ptx_type);
@@ -62,13 +70,13 @@ fn ptx_type(dtype: DType) -> &'static str {
     }
 }
 
-/// Calls `instruction` with this thread's values for each atom, and the number of its step along K.
+/// Calls `instruction` with this thread's values for each atom, and its position among the steps along M, N and K.
 fn for_each_atom<A: Space, B: Space>(
     tiled: &ThreadMma<Int>,
     a: &Tensor<A>,
     b: &Tensor<B>,
     c: &Tensor<Registers>,
-    mut instruction: impl FnMut(&Tensor<A>, &Tensor<B>, &Tensor<Registers>, i64) -> Result,
+    mut instruction: impl FnMut(&Tensor<A>, &Tensor<B>, &Tensor<Registers>, [i64; 3]) -> Result,
 ) -> Result {
     require_member("the MMA", tiled.index(), tiled.tiled().threads())?;
     let shapes = [a.layout().extents(), b.layout().extents(), c.layout().extents()];
@@ -85,7 +93,7 @@ fn for_each_atom<A: Space, B: Space>(
         for n in 0..columns {
             // Going back and forth lets neighbouring instructions share an operand in the reuse cache.
             for m in (0..rows).map(|m| if n % 2 == 0 { m } else { rows - 1 - m }) {
-                instruction(&a.slice((.., m, k))?, &b.slice((.., n, k))?, &c.slice((.., m, n))?, k)?;
+                instruction(&a.slice((.., m, k))?, &b.slice((.., n, k))?, &c.slice((.., m, n))?, [m, n, k])?;
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use cute_rs::value::{Major, MmaKind, Operand, ThreadMma};
 
-use super::descriptor::Descriptor;
+use super::descriptor::{Descriptor, Reader};
 use super::{for_each_atom, ptx_type};
 use crate::error::{ensure, invalid};
 use crate::ir::{Arg, args};
@@ -45,10 +45,9 @@ pub fn wgmma<A: WgmmaA>(
     let opcode = format!("wgmma.mma_async.sync.aligned.m{m}n{n}k{k}.{c_type}.{a_type}.{b_type}");
 
     let describe = |values: &Tensor<Shared>| {
-        values.engine().require_local("wgmma")?;
-        Descriptor::of(values, &values.layout().mode(0)?.to_const()?)
+        Descriptor::of(values, &values.layout().mode(0)?.to_const()?, Reader::Wgmma)
     };
-    for_each_atom(tiled, a, b, c, |a, b, c, step| {
+    for_each_atom(tiled, a, b, c, |a, b, c, [.., step]| {
         let (a, a_major) = match (*a.engine()).into() {
             Storage::Shared(shared) => {
                 describe(&a.with_engine(shared)).map(|a| (a.bits.into(), Some(a.major)))?

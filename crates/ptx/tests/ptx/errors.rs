@@ -292,3 +292,34 @@ fn tma_refuses_tiles_that_are_not_its_boxes() {
         Ok(all.compose(64)?)
     });
 }
+
+#[test]
+fn tensor_memory_refuses_what_the_hardware_cannot_do() {
+    let refused = |cause: &str, body: &dyn Fn(&mut Builder, TensorColumns) -> Result| {
+        let error = error_on(Arch::Sm100a, |k| {
+            TensorColumns::allocate(k, CtaGroup::One, 64).and_then(|columns| body(k, columns))
+        });
+        assert!(error.to_string().contains(cause) && error.to_string().contains(file!()), "{error}");
+    };
+    refused("has 512 columns, not 513", &|k, _| TensorColumns::allocate(k, CtaGroup::One, 513).map(drop));
+    refused("a pair needs a cluster", &|k, _| TensorColumns::allocate(k, CtaGroup::Pair, 32).map(drop));
+    refused("64 columns from column 8 do not fit", &|_, columns| columns.sums(F32, 8, [32, 2]).map(drop));
+    refused("have 32 bits, and f16 does not", &|_, columns| columns.sums(F16, 0, [32, 1]).map(drop));
+    refused("tiles of 128x4, which do not make 64x4", &|_, columns| {
+        columns.scales(UE8M0, 0, [64, 4]).map(drop)
+    });
+    refused("but this atom takes", &|k, columns| {
+        let (factor, sums) = (k.shared(swizzled(F16, Major::K, [128, 64]))?, columns.sums(F32, 0, [64, 1])?);
+        let atom = MmaAtom::tensor_memory(1, 64, [F16, F16, F32])?;
+        tcgen05_mma(atom, &factor, &factor, &sums.slice((.., .., 0))?, Pred::TRUE)
+    });
+    refused("of its own lanes", &|_, columns| {
+        // These warps take 16 rows each in turn, and so reach into each other's lanes.
+        let warps = TiledMma::new(MmaAtom::warp([16, 8, 16], [F16, F16, F32])?, Layout::col_major([4, 1])?)?;
+        let (sums, held) =
+            (columns.sums(F32, 0, [64, 1])?, Registers::for_mma(&warps, Operand::C, [128, 64])?);
+        tcgen05_load(warps.thread(thread_idx(0)), &sums.slice((.., .., 0))?, &held)
+    });
+    let on_hopper = error_on(Arch::Sm90a, |k| TensorColumns::allocate(k, CtaGroup::One, 32)?.free());
+    assert!(matches!(on_hopper, Error::Unsupported { feature: "tcgen05", .. }), "{on_hopper}");
+}

@@ -60,6 +60,22 @@ fn stored_floats_round_and_saturate(rig: &Rig) -> Test {
     Ok(())
 }
 
+fn an_f64_is_rounded_once(rig: &Rig) -> Test {
+    for (dtype, gap) in [(DType::F16, 1024.0), (DType::BF16, 128.0), (DType::E4M3, 8.0), (DType::E5M2, 4.0)] {
+        // Beside two ties, and closer to them than an f32 can tell.
+        let values =
+            [1.0 + 0.5 / gap + 1e-12, 1.0 + 1.5 / gap - 1e-12, -1.0 - 0.5 / gap - 1e-12, 1.0 + 0.5 / gap];
+        let (input, output) = (rig.upload(DType::F64, &values)?, rig.upload(dtype, &[0.0; 4])?);
+        rig.run(4, args![&input, &output], |k| {
+            let (input, output) = (tensor(k, "input", DType::F64, [4])?, tensor(k, "output", dtype, [4])?);
+            output.set(thread_idx(0), input.get::<Float>(thread_idx(0))?)
+        })?;
+        let next = 1.0 + 1.0 / gap;
+        assert_eq!(rig.download(dtype, &output)?, [next, next, -next, 1.0], "{dtype}");
+    }
+    Ok(())
+}
+
 fn integers_wrap_and_keep_their_sign(rig: &Rig) -> Test {
     const WIDE: i64 = (1 << 40) - 3;
     use DType::*;
@@ -118,6 +134,7 @@ fn a_swizzle_moves_elements_as_its_layout_says(rig: &Rig) -> Test {
 }
 
 kernel_tests! {
-    Sm89 => elements_pass_through_every_space, fragments_are_read_and_assigned_in_any_order, stored_floats_round_and_saturate;
+    Sm89 => elements_pass_through_every_space, fragments_are_read_and_assigned_in_any_order, stored_floats_round_and_saturate,
+        an_f64_is_rounded_once;
     Sm80 => integers_wrap_and_keep_their_sign, a_false_condition_touches_nothing, a_swizzle_moves_elements_as_its_layout_says;
 }

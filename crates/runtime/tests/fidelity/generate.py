@@ -132,7 +132,9 @@ def compile_triton(module: ModuleType, variant: str, folder: Path) -> None:
 def compile_blackwell(module: ModuleType, folder: Path) -> None:
     for name, case in module.cases(write_inputs(folder)["ints"]).items():
         signature = BUFFERS | dict.fromkeys(case.constants, "constexpr")
-        language = GluonASTSource if case.kernel.is_gluon() else triton.compiler.ASTSource
+        language = (
+            GluonASTSource if case.kernel.is_gluon() else triton.compiler.ASTSource
+        )
         source = language(case.kernel, signature, case.constants, ALIGNED)
         blocks = 2 if case.constants.get("is_pair") else 1
         compile_source(source, folder / f"{name}.ptx", case.capability, 4, blocks)
@@ -160,7 +162,9 @@ def main() -> None:
     sys.dont_write_bytecode = True
     sys.path.append(str(SOURCES))
     os.environ["TRITON_DISABLE_LINE_INFO"] = "1"
-    compile_blackwell(importlib.import_module("blackwell_kernels"), folder / "blackwell")
+    compile_blackwell(
+        importlib.import_module("blackwell_kernels"), folder / "blackwell"
+    )
     for index, variant in enumerate(list(TRITON_VARIANTS)[:count]):
         os.environ["TRITON_DISABLE_LINE_INFO"] = "1" if index == 0 else "0"
         compile_triton(importlib.import_module("triton_kernels"), variant, folder)

@@ -46,7 +46,7 @@ fn every_rank_and_type_encodes(device: &Device) -> Result<()> {
         }
     }
     // The 8-bit types share one encoding, and so do `f32` and `tf32`.
-    assert_eq!(encodings.len(), 5 * (DType::ALL.len() - 4));
+    assert_eq!(encodings.len(), 5 * (DType::ALL.len() - 7));
     Ok(())
 }
 

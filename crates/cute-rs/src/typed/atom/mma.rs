@@ -1,7 +1,7 @@
 //! The MMA atoms of one thread and of one warp.
 
 use crate::typed::StaticLayout;
-use crate::typed::element::{BF16, E4M3, E5M2, Element, F16, F32, F64, I8, I32, TF32, U8};
+use crate::typed::element::{BF16, E2M1x2, E4M3, E5M2, Element, F16, F32, F64, I8, I32, TF32, U8};
 use crate::typed::meta::Nat;
 use crate::{MmaKind, layout};
 use core::fmt::Debug;
@@ -68,6 +68,7 @@ fma!(F32, F64);
 /// | `F64` | `F64` | 8x8x4, 16x8x4, 16x8x8, 16x8x16 |
 /// | `I8` or `U8` each | `I32` | 8x8x16, 16x8x16, 16x8x32 |
 /// | `E4M3` or `E5M2` each | `F32` | 16x8x32 |
+/// | `E2M1x2`, only with block scales | `F32` | 16x8x32, whose K counts pairs |
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MmaSync<const M: usize, const N: usize, const K: usize, A, B, C>(PhantomData<(A, B, C)>);
 
@@ -130,4 +131,5 @@ mma_sync! {
     [16, 8, 16] Fours16x16  Fours8x16  Pairs16x8 for I8 I8 I32, I8 U8 I32, U8 I8 I32, U8 U8 I32;
     [16, 8, 32] Fours16x32  Fours8x32  Pairs16x8 for I8 I8 I32, I8 U8 I32, U8 I8 I32, U8 U8 I32;
     [16, 8, 32] Fours16x32  Fours8x32  Pairs16x8 for E4M3 E4M3 F32, E4M3 E5M2 F32, E5M2 E4M3 F32, E5M2 E5M2 F32;
+    [16, 8, 32] Fours16x32  Fours8x32  Pairs16x8 for E2M1x2 E2M1x2 F32;
 }

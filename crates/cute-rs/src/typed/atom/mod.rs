@@ -17,9 +17,11 @@
 pub(crate) mod copy;
 pub(crate) mod mma;
 pub(crate) mod shared;
+pub(crate) mod tcgen05;
 pub(crate) mod wgmma;
 
 pub use copy::{CopyAtom, CpAsync, LdMatrix, StMatrix, Vector};
 pub use mma::{Fma, MmaAtom, MmaSync};
 pub use shared::{KMajorAtom, MnMajorAtom};
+pub use tcgen05::Tcgen05;
 pub use wgmma::{Wgmma, WgmmaRegisterA};

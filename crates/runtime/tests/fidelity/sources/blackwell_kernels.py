@@ -53,7 +53,9 @@ def dot_chained(ints: tl.tensor, reals: tl.tensor, out: tl.tensor) -> None:
 
 
 @triton.jit
-def powers_of_two(ints: tl.tensor, blocks: tl.constexpr, seed: tl.constexpr) -> tl.tensor:
+def powers_of_two(
+    ints: tl.tensor, blocks: tl.constexpr, seed: tl.constexpr
+) -> tl.tensor:
     return (matrix(ints, 128, blocks, seed) & 3) + 126
 
 
@@ -163,7 +165,9 @@ def copied(ints: gl.tensor, reals: gl.tensor, out: gl.tensor) -> None:
     rows = gl.arange(0, 128, gl.SliceLayout(1, held))
     columns = gl.arange(0, 32, gl.SliceLayout(0, held))[None, :]
     values = small(drawn(ints, rows[:, None], columns, 0), gl.float32)
-    staged = gl.allocate_shared_memory(gl.float32, [128, 32], gl.NVMMASharedLayout(128, 32), values)
+    staged = gl.allocate_shared_memory(
+        gl.float32, [128, 32], gl.NVMMASharedLayout(128, 32), values
+    )
     target = blackwell.allocate_tensor_memory(gl.float32, [128, 32], layout)
     done = gl.allocate_shared_memory(gl.int64, [1], barrier_layout(False))
     hopper.mbarrier.init(done, count=1)
@@ -198,22 +202,34 @@ def cases(ints: np.ndarray) -> dict[str, Case]:
 
     def fp4(pairs: np.ndarray) -> np.ndarray:
         codes = np.stack([pairs % 16, pairs // 16], -1).reshape(128, 128)
-        return np.where(codes >= 8, -1, 1) * np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes % 8]
+        return (
+            np.where(codes >= 8, -1, 1)
+            * np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[codes % 8]
+        )
 
     def scaled(a: np.ndarray, b: np.ndarray, block: int) -> np.ndarray:
         codes = [bytes_of(128, 128 // block, seed) % 4 for seed in (2, 3)]
         of_a, of_b = [2.0 ** (x - 1) if block == 32 else (x + 1) / 2 for x in codes]
         return (a * of_a.repeat(block, 1)) @ (b * of_b.repeat(block, 1)).T
 
-    def case(kernel: triton.JITFunction, capability: int, sums: np.ndarray, **constants: int | str) -> Case:
+    def case(
+        kernel: triton.JITFunction,
+        capability: int,
+        sums: np.ndarray,
+        **constants: int | str,
+    ) -> Case:
         out = np.zeros((2, 256), np.uint32)
-        out[:, : len(sums)] = (sums * 64).astype(np.int64) @ (2 * np.arange(sums.shape[1]) + 1)
+        out[:, : len(sums)] = (sums * 64).astype(np.int64) @ (
+            2 * np.arange(sums.shape[1]) + 1
+        )
         return Case(kernel, capability, constants, out.ravel())
 
     a4, b4 = fp4(bytes_of(128, 64, 0)), fp4(bytes_of(64, 128, 1).T)
     a8, b8 = fp8(bytes_of(128, 128, 0), 3), fp8(bytes_of(128, 128, 1).T, 2)
     found = {
-        "sm100.chained": case(dot_chained, 100, whole(128, 16, 0) @ whole(16, 32, 1) @ whole(32, 32, 2)),
+        "sm100.chained": case(
+            dot_chained, 100, whole(128, 16, 0) @ whole(16, 32, 1) @ whole(32, 32, 2)
+        ),
         "sm100.copied": case(copied, 100, whole(128, 32, 0)),
     }
     for sm in (100, 120):
@@ -229,5 +245,7 @@ def cases(ints: np.ndarray) -> dict[str, Case]:
         (64, False, "32x32b"),
     ]:
         sums, name = whole(m, 32, 0) @ whole(32, 64, 1), "pair" if is_pair else shape
-        found[f"sm100.m{m}.{name}"] = case(in_tensor_memory, 100, sums, m=m, is_pair=is_pair, load_shape=shape)
+        found[f"sm100.m{m}.{name}"] = case(
+            in_tensor_memory, 100, sums, m=m, is_pair=is_pair, load_shape=shape
+        )
     return found
