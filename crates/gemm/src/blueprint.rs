@@ -8,7 +8,7 @@ use crate::kernels::{self, GemmSpec};
 use crate::pass::{Passes, WORKSPACE_ALIGNMENT};
 use crate::planner::{self, Planner};
 use crate::shape::Shape;
-use crate::{Arch, DeviceFacts, Error, KernelConfig, Mainloop, Problem, Result, Role};
+use crate::{Arch, DeviceFacts, Error, KernelConfig, Problem, Result, Role};
 
 /// Overrides the planner's choices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,12 +82,9 @@ impl Blueprint {
         let best = planner::mainloop(&shape, arch);
         // No kernel reads an empty A or B, so a forced one has nothing to say about it.
         let forced = options.kernel.filter(|_| shape.m.min(shape.n).min(shape.k) > 0);
-        if let Some(config) =
-            forced.filter(|config| config.mainloop == Mainloop::Wgmma && best != Mainloop::Wgmma)
-        {
-            return Err(
-                config.refuse(format_args!("there is no wgmma for {} on {arch}", shape.math.types[0]))
-            );
+        if let Some(config) = forced {
+            kernels::check_mainloop(config.mainloop, &shape.math, arch)
+                .map_err(|reason| config.refuse(reason))?;
         }
         let (mainloop, mut passes) = (forced.map_or(best, |config| config.mainloop), Passes::default());
         passes.repack(&mut shape, Role::A, arch, mainloop)?;

@@ -98,6 +98,12 @@ impl<'a> Gemm<'a> {
         self.with(Role::ScaleB, scales)
     }
 
+    /// Scales each short block of K in the tensor cores, for MXFP8, MXFP4 or NVFP4. The types of the factors and of
+    /// the scales decide which. The [`microscaling`](crate::microscaling) module makes such operands.
+    pub fn microscales(self, of_a: MatRef<'a>, of_b: MatRef<'a>) -> Self {
+        self.with(Role::MicroscaleA, of_a).with(Role::MicroscaleB, of_b)
+    }
+
     /// Makes the rows of A and D fall into consecutive groups, and multiplies each by its own matrix of B.
     ///
     /// `sizes` holds the rows of each group, and may hold zeros. Rows after the last group are not written.

@@ -18,6 +18,30 @@ pub enum Mainloop {
     MmaSync,
     /// `wgmma`: one thread loads with TMA, and warpgroups multiply with `wgmma`. It runs on sm_90a.
     Wgmma,
+    /// `tma`: one thread loads with TMA, and warps multiply with `mma.sync`. It is made for sm_120a, and runs on
+    /// sm_90a and everything newer.
+    TmaMma,
+    /// `tcgen05`: one thread loads with TMA, another multiplies into tensor memory, and a warpgroup takes the sums
+    /// from there. It runs on sm_100a and sm_103a.
+    Tcgen05,
+}
+
+impl Mainloop {
+    const NAMES: [(Self, &str); 4] =
+        [(Self::MmaSync, "mma"), (Self::Wgmma, "wgmma"), (Self::TmaMma, "tma"), (Self::Tcgen05, "tcgen05")];
+
+    pub(crate) fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    pub(crate) fn loads_by_tma(self) -> bool {
+        self != Self::MmaSync
+    }
+
+    /// Whether its operands pass through registers.
+    pub(crate) fn has_fragments(self) -> bool {
+        matches!(self, Self::MmaSync | Self::TmaMma)
+    }
 }
 
 /// A kernel's mainloop, tile and schedule. It prints as one line, and parses from it:
@@ -38,10 +62,12 @@ pub struct KernelConfig {
     pub tile: [u16; 3],
     /// How many tiles of A and B shared memory holds.
     pub stages: u16,
-    /// The multiplying warps, along M and N. For `wgmma` they are one to three warpgroups along M.
+    /// The multiplying warps, along M and N. For `wgmma` they are one to three warpgroups along M. For `tcgen05`
+    /// they are the warpgroup that reads the sums.
     pub warps: [u16; 2],
     /// The blocks of a cluster, along M, N and K. Along M and N they share their loads by multicast. Along K
-    /// each sums a slice, and they add the slices through their shared memory.
+    /// each sums a slice, and they add the slices through their shared memory. For `tcgen05`, two along M
+    /// are a pair that shares each MMA.
     pub cluster: [u16; 3],
     /// The widest swizzle to use in shared memory. A tile with shorter rows gets a narrower one.
     pub swizzle: SwizzleWidth,
@@ -50,7 +76,7 @@ pub struct KernelConfig {
     /// The slices that K is cut into. With several, each is summed by its own blocks into the workspace, and a
     /// second kernel adds them in order.
     pub splits: u16,
-    /// The tiles of K that a `wgmma` block asks into L2 while the kernel before it is still running.
+    /// The tiles of K that a block with TMA asks into L2 while the kernel before it is still running.
     pub prefetch: u16,
     /// Compiles the kernel for tiles with an N of up to this, and passes the tile's own N as an argument.
     pub room: Option<u16>,
@@ -105,8 +131,7 @@ impl KernelConfig {
 impl fmt::Display for KernelConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { tile: [m, n, k], stages, warps: [down, across], .. } = self;
-        let name = if self.mainloop == Mainloop::Wgmma { "wgmma" } else { "mma" };
-        write!(f, "{name} tile={m}x{n}x{k} stages={stages} warps={down}x{across}")?;
+        write!(f, "{} tile={m}x{n}x{k} stages={stages} warps={down}x{across}", self.mainloop.name())?;
         match self.cluster {
             [1, 1, 1] => {}
             [m, n, 1] => write!(f, " cluster={m}x{n}")?,
@@ -138,11 +163,9 @@ impl FromStr for KernelConfig {
 
 fn parse(text: &str) -> Result<KernelConfig, String> {
     let mut words = text.split_whitespace();
-    let mainloop = match words.next() {
-        Some("mma") => Mainloop::MmaSync,
-        Some("wgmma") => Mainloop::Wgmma,
-        _ => return Err("it must start with `mma` or `wgmma`".to_owned()),
-    };
+    let first = words.next();
+    let found = Mainloop::NAMES.into_iter().find(|&(_, name)| Some(name) == first);
+    let (mainloop, _) = found.ok_or("it must start with `mma`, `wgmma`, `tma` or `tcgen05`")?;
     let mut config = KernelConfig::new(mainloop, [0; 3], 0, [0; 2]);
     for word in words {
         let (key, value) = word.split_once('=').unwrap_or((word, ""));

@@ -26,8 +26,14 @@ pub enum Error {
     #[error("{role} is {found}, but must be {expected}")]
     Type { role: Role, found: DType, expected: String },
     /// The target cannot compute with a type.
-    #[error("{role} is {dtype}, which needs sm_89 or newer, not {arch}")]
-    TypeNotOnTarget { role: Role, dtype: DType, arch: Arch },
+    #[error("{role} is {dtype}, which needs {oldest} or newer, not {arch}")]
+    TypeNotOnTarget { role: Role, dtype: DType, oldest: Arch, arch: Arch },
+    /// Microscales lie where TMA cannot read them.
+    #[error("{role} is {layout}, but its rows must be contiguous, in order, and aligned to 16 bytes")]
+    ScalesNotArranged { role: Role, layout: MatLayout },
+    /// Numbers on the host do not have the shape that they are said to have.
+    #[error("{0}")]
+    HostData(String),
     /// Two elements of an output share an address.
     #[error("{role} is written, but its layout {layout} overlaps itself")]
     SelfOverlap { role: Role, layout: MatLayout },

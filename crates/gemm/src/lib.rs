@@ -27,6 +27,7 @@ mod error;
 mod kernels;
 mod launch;
 mod mat_layout;
+pub mod microscaling;
 mod overlap;
 mod pass;
 mod plan;

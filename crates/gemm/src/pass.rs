@@ -55,7 +55,7 @@ impl Passes {
         let (format, dtype) = (Format::of(role, &layout), layout.dtype);
         // Only 16-bit elements can be transposed on the way to the tensor cores, and a group starts at any row.
         let transposes =
-            dtype.bits() == 16 || mainloop == Mainloop::MmaSync && matches!(dtype, DType::F32 | DType::F64);
+            dtype.bits() == 16 || mainloop.has_fragments() && matches!(dtype, DType::F32 | DType::F64);
         let may_be_mn = transposes && !(shape.grouped && role == Role::A);
         // Vectors along K put a multiply-add's two factors in one register bank, which costs a large product more
         // than transposing does.
@@ -63,7 +63,7 @@ impl Passes {
         let reads = |major: &Major| if *major == Major::K { !needs_mn } else { may_be_mn };
         // compute-sanitizer takes a `cp.async` of part of a vector for a read of all of it, past the buffer's end.
         let ends_well = |major: &Major| {
-            mainloop == Mainloop::Wgmma
+            mainloop.loads_by_tma()
                 || (layout.extents[major.mode()] * dtype.bytes()).is_multiple_of(FULL_ALIGNMENT)
         };
         let is_readable =
@@ -123,7 +123,9 @@ impl Passes {
         let is_in_sum = |role| {
             matches!(
                 (role, along_a, along_b),
-                (Role::A | Role::B, ..) | (Role::ScaleA, true, _) | (Role::ScaleB, _, true)
+                (Role::A | Role::B | Role::MicroscaleA | Role::MicroscaleB, ..)
+                    | (Role::ScaleA, true, _)
+                    | (Role::ScaleB, _, true)
             )
         };
         let [mut first, mut second] = [shape.clone(), shape.clone()];

@@ -25,6 +25,10 @@ pub enum Role {
     ScaleA,
     /// See [`Gemm::scale_b`](crate::Gemm::scale_b).
     ScaleB,
+    /// The scales of A's short blocks, in [`Gemm::microscales`](crate::Gemm::microscales).
+    MicroscaleA,
+    /// Those of B's.
+    MicroscaleB,
     /// The row of `i32` sizes in [`Gemm::grouped`](crate::Gemm::grouped).
     GroupSizes,
     /// The one `i32` flag in [`Gemm::grouped`](crate::Gemm::grouped).
@@ -47,6 +51,8 @@ impl Role {
             Self::B => Self::A,
             Self::ScaleA => Self::ScaleB,
             Self::ScaleB => Self::ScaleA,
+            Self::MicroscaleA => Self::MicroscaleB,
+            Self::MicroscaleB => Self::MicroscaleA,
             other => other,
         }
     }
@@ -67,6 +73,8 @@ impl fmt::Display for Role {
             Self::A | Self::B | Self::C | Self::D => write!(f, "{self:?}"),
             Self::ScaleA => f.write_str("the scale of A"),
             Self::ScaleB => f.write_str("the scale of B"),
+            Self::MicroscaleA => f.write_str("the microscale of A"),
+            Self::MicroscaleB => f.write_str("the microscale of B"),
             Self::GroupSizes => f.write_str("the list of group sizes"),
             Self::GroupOverrun => f.write_str("the group overrun flag"),
             Self::Input(name) => write!(f, "the input `{name}`"),

@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 
+use cute_rs::value::{Major, Microscaling};
 use smallvec::SmallVec;
 
+use crate::kernels::{Format, runs_forward};
+use crate::microscaling::arranged_extents;
 use crate::overlap::overlaps_itself;
 use crate::problem::{INLINE_OPERANDS, find};
 use crate::{Arch, DType, Error, KernelConfig, MatLayout, Problem, Result, Role};
@@ -30,6 +33,7 @@ pub(crate) struct Math {
     /// Each tile of K is summed apart and then added to the total in full precision.
     pub(crate) promotes: bool,
     pub(crate) scaling: [Scaling; 2],
+    pub(crate) microscaling: Option<Microscaling>,
     /// The type that the epilogue computes in.
     pub(crate) epilogue_type: DType,
 }
@@ -60,7 +64,7 @@ impl Shape {
             batch: sizes.map_or(d.extents[2], |sizes| sizes.extents[1]),
             grouped: sizes.is_some(),
             batch_invariant: problem.batch_invariant,
-            math: math_of(problem, [a.dtype, b.dtype, d.dtype])?,
+            math: math_of(problem, [a.dtype, b.dtype, d.dtype], arch)?,
             operands: SmallVec::new(),
         };
         for (what, extent) in [("M", shape.m), ("N", shape.n), ("K", shape.k), ("the batch", shape.batch)] {
@@ -100,7 +104,17 @@ impl Shape {
                 Scaling { blocks_across: across != 1 && across != extent, blocks_along_k: along_k > 1 };
             shape.math.promotes |= along_k > 1;
         }
+        if shape.math.microscaling.is_some() && shape.m.min(shape.n).min(shape.k) == 0 {
+            shape.forget_microscaling();
+        }
         Ok(shape)
+    }
+
+    /// With no products, the kernel for plain bytes will do, and only that one takes empty operands.
+    fn forget_microscaling(&mut self) {
+        self.math = Math { types: [DType::E4M3, DType::E4M3, DType::F32], microscaling: None, ..self.math };
+        self.operands.retain(|(role, _)| !matches!(role, Role::MicroscaleA | Role::MicroscaleB));
+        self.operands[..2].iter_mut().for_each(|(_, factor)| factor.dtype = DType::E4M3);
     }
 
     pub(crate) fn layout(&self, role: Role) -> Option<MatLayout> {
@@ -143,7 +157,14 @@ impl Shape {
         let blocks = |extent: usize| extent.div_ceil(SCALE_BLOCK);
         // Groups share the rows of one matrix, and need not start at a block of them.
         let (stack, row_blocks) = if grouped { (1, m) } else { (batch, blocks(m)) };
-        let k_blocks = if matches!(self.math.types[0], DType::E4M3 | DType::E5M2) { blocks(k) } else { 1 };
+        let is_plain_fp8 =
+            matches!(self.math.types[0], DType::E4M3 | DType::E5M2) && self.math.microscaling.is_none();
+        let k_blocks = if is_plain_fp8 { blocks(k) } else { 1 };
+        let arranged = |rows, groups| {
+            self.math.microscaling.map_or([0; 2], |format| arranged_extents(format, rows, k, groups))
+        };
+        let ([a_tiles, scale_bytes], [b_tiles, _]) =
+            (arranged(m, if grouped { batch } else { 0 }), arranged(n, 0));
         let allowed: [&[usize]; 3] = match (role, epilogue.use_of(role)) {
             (Role::A, _) => [&[m], &[k], &[stack, 1]],
             (Role::B, _) => [&[k], &[n], &[batch, 1]],
@@ -151,6 +172,8 @@ impl Shape {
             (Role::D, _) => [&[m], &[width(epilogue.pairs_columns)], &[stack]],
             (Role::ScaleA, _) => [&[m, row_blocks, 1], &[k_blocks, 1], &[batch, 1]],
             (Role::ScaleB, _) => [&[k_blocks, 1], &[n, blocks(n), 1], &[batch, 1]],
+            (Role::MicroscaleA, _) => [&[a_tiles], &[scale_bytes], &[stack, 1]],
+            (Role::MicroscaleB, _) => [&[b_tiles], &[scale_bytes], &[batch, 1]],
             (Role::GroupSizes, _) => [&[1], &[batch], &[1]],
             (Role::GroupOverrun, _) if grouped => [&[1], &[1], &[1]],
             (Role::Input(_), Some(used)) => [&[m, 1], &[width(used.paired), 1], &[batch, 1]],
@@ -170,12 +193,12 @@ impl Shape {
     }
 }
 
-fn math_of(problem: &Problem, [a, b, d]: [DType; 3]) -> Result<Math> {
+fn math_of(problem: &Problem, [a, b, d]: [DType; 3], arch: Arch) -> Result<Math> {
     use DType::*;
     let [a, b] = [a, b].map(|dtype| if problem.tf32 && dtype == F32 { TF32 } else { dtype });
     let is_fp8 = |dtype| matches!(dtype, E4M3 | E5M2);
     let accumulator = match a {
-        F16 | BF16 | TF32 | F32 | E4M3 | E5M2 => F32,
+        F16 | BF16 | TF32 | F32 | E4M3 | E5M2 | E2M1x2 => F32,
         F64 => F64,
         I8 => I32,
         _ => return Err(Error::Type { role: Role::A, found: a, expected: "a float type or i8".to_owned() }),
@@ -186,21 +209,64 @@ fn math_of(problem: &Problem, [a, b, d]: [DType; 3]) -> Result<Math> {
     }
     // Only an f64 holds every i32.
     let epilogue_type = if accumulator == F64 || matches!(d, F64 | I32) { F64 } else { F32 };
-    let promotes = is_fp8(a) && !problem.fast_accumulation;
-    Ok(Math { types: [a, b, accumulator], promotes, scaling: Default::default(), epilogue_type })
+    let microscaling = microscaling_of(problem, a)?;
+    // Tensor memory and block-scaled MMAs keep their sums in full `f32`.
+    let sums_narrowly = is_fp8(a) && microscaling.is_none() && !matches!(arch, Arch::Sm100a | Arch::Sm103a);
+    let promotes = sums_narrowly && !problem.fast_accumulation;
+    Ok(Math {
+        types: [a, b, accumulator],
+        promotes,
+        scaling: Default::default(),
+        microscaling,
+        epilogue_type,
+    })
+}
+
+fn microscaling_of(problem: &Problem, element: DType) -> Result<Option<Microscaling>> {
+    const ROLES: [Role; 2] = [Role::MicroscaleA, Role::MicroscaleB];
+    if element != DType::E2M1x2 && ROLES.iter().all(|&role| problem.layout(role).is_none()) {
+        return Ok(None);
+    }
+    let [of_a, of_b] = [problem.require(ROLES[0])?, problem.require(ROLES[1])?];
+    let refuse =
+        |role, found, expected: &str| Err(Error::Type { role, found, expected: expected.to_owned() });
+    let format = match (Microscaling::of(element, of_a.dtype), element) {
+        (Some(_), _) if of_b.dtype != of_a.dtype => {
+            return refuse(ROLES[1], of_b.dtype, &format!("{}, as A's is", of_a.dtype));
+        }
+        (Some(format), _) => format,
+        (_, DType::E2M1x2) => return refuse(ROLES[0], of_a.dtype, "ue8m0 or ue4m3"),
+        (_, DType::E4M3 | DType::E5M2) => return refuse(ROLES[0], of_a.dtype, "ue8m0, since A is FP8"),
+        _ => return refuse(Role::A, element, "e4m3, e5m2 or e2m1x2, since it has microscales"),
+    };
+    for (role, layout) in ROLES.into_iter().zip([of_a, of_b]) {
+        let is_readable = Format::of(role, &layout.normalized()).vector_major() == Some(Major::K)
+            && runs_forward(&layout.normalized());
+        if !is_readable && !layout.is_empty() {
+            return Err(Error::ScalesNotArranged { role, layout });
+        }
+    }
+    Ok(Some(format))
 }
 
 fn check_type(role: Role, dtype: DType, arch: Arch) -> Result {
     let (allowed, expected) = match role {
         Role::ScaleA | Role::ScaleB => (dtype == DType::F32, "f32"),
         Role::GroupSizes | Role::GroupOverrun => (dtype == DType::I32, "i32"),
+        Role::A | Role::B if dtype == DType::E2M1x2 => (true, ""),
+        Role::MicroscaleA | Role::MicroscaleB => (true, ""),
         _ => (dtype.is_float() || matches!(dtype, DType::I8 | DType::I32), "a float type, i8 or i32"),
     };
     if !allowed {
         return Err(Error::Type { role, found: dtype, expected: expected.to_owned() });
     }
-    if matches!(dtype, DType::E4M3 | DType::E5M2) && arch < Arch::Sm89 {
-        return Err(Error::TypeNotOnTarget { role, dtype, arch });
+    let oldest = match dtype {
+        DType::E4M3 | DType::E5M2 => Arch::Sm89,
+        DType::E2M1x2 | DType::UE8M0 | DType::UE4M3 => Arch::Sm100a,
+        _ => Arch::Sm80,
+    };
+    if arch < oldest {
+        return Err(Error::TypeNotOnTarget { role, dtype, oldest, arch });
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ fn multiply(folder: &TempDir, flags: &str) -> HostTensor {
 
 #[test]
 fn random_matrices_are_checked_and_not_timed_on_the_virtual_gpu() {
-    for device in ["virtual:sm_80", "virtual:sm_90a"] {
+    for device in ["virtual:sm_80", "virtual:sm_90a", "virtual:sm_100a", "virtual:sm_120a"] {
         let flags = "--m 70 --n 40 --k 24 --batch 2 --dtype f16 --a-layout col --beta -2";
         let printed = succeeds(Path::new("."), &format!("gemm --device {device} {flags}"));
         let labels: Vec<&str> = printed.lines().filter_map(|line| Some(line.split_once(':')?.0)).collect();
@@ -195,7 +195,12 @@ fn a_kernel_fault_exits_with_1_and_writes_nothing() {
 
 #[test]
 fn ptx_is_one_module_for_the_target() {
-    for (arch, instruction) in [("sm_80", "mma.sync"), ("sm_90a", "wgmma.mma_async")] {
+    for (arch, instruction) in [
+        ("sm_80", "mma.sync"),
+        ("sm_100a", "tcgen05.mma"),
+        ("sm_120a", "cp.async.bulk.tensor"),
+        ("sm_90a", "wgmma.mma_async"),
+    ] {
         let ptx =
             succeeds(Path::new("."), &format!("ptx --arch {arch} --m 4096 --n 4096 --k 4093 --dtype bf16"));
         let targets: Vec<&str> = ptx.lines().filter(|line| line.starts_with(".target")).collect();

@@ -2,7 +2,7 @@
 
 use cute_ptx::prelude::*;
 use cute_rs::atom::{Fma, LdMatrix, MmaSync};
-use cute_rs::element::{BF16, E4M3, E5M2, F16, F32, F64, I8, I32, TF32};
+use cute_rs::element::{BF16, E2M1x2, E4M3, E5M2, F16, F32, F64, I8, I32, TF32};
 use cute_rs::value::Tiler;
 
 use super::VECTOR_BYTES;
@@ -20,13 +20,14 @@ fn warp_atom(spec: &GemmSpec) -> MmaAtom {
         [DType::E4M3, ..] => MmaSync::<16, 8, 32, E4M3, E5M2, F32>::default().into(),
         [DType::E5M2, DType::E4M3, _] => MmaSync::<16, 8, 32, E5M2, E4M3, F32>::default().into(),
         [DType::E5M2, ..] => MmaSync::<16, 8, 32, E5M2, E5M2, F32>::default().into(),
+        [DType::E2M1x2, ..] => MmaSync::<16, 8, 32, E2M1x2, E2M1x2, F32>::default().into(),
         [DType::F64, ..] if spec.arch < Arch::Sm90a => MmaSync::<8, 8, 4, F64, F64, F64>::default().into(),
         [DType::F64, ..] => MmaSync::<16, 8, 4, F64, F64, F64>::default().into(),
         _ => Fma::<F32>::default().into(),
     }
 }
 
-/// The warps of the `mma` mainloop, and the step that they take together.
+/// The warps of the `mma` and `tma` mainloops, and the step that they take together.
 pub(super) fn warp_mma(spec: &GemmSpec) -> Result<TiledMma> {
     let (atom, [rows, columns]) = (warp_atom(spec), spec.config.warps.map(i64::from));
     if atom.threads() == 1 {
@@ -46,11 +47,13 @@ pub(super) fn warp_mma(spec: &GemmSpec) -> Result<TiledMma> {
     }
     // Two atoms along N make B's share the four matrices of one `ldmatrix`.
     let [m, n, k] = atom.shape();
-    Ok(TiledMma::new(atom, Layout::col_major([rows, columns, 1])?)?.permuted([
-        m * rows,
-        2 * n * columns,
-        k,
-    ])?)
+    // The scales of rows 8 apart share a bank, and those of rows 32 apart are neighbours. So those are an atom's halves.
+    let down = match spec.math.microscaling {
+        Some(_) => Tiler::Layout(Layout::new([8, 2, 4, (rows / 4).max(1)], [1, 32, 8, 64])?),
+        None => Tiler::Extent(m * rows),
+    };
+    let step = Tiler::ByMode(vec![down, Tiler::Extent(2 * n * columns), Tiler::Extent(k)]);
+    Ok(TiledMma::new(atom, Layout::col_major([rows, columns, 1])?)?.permuted(step)?)
 }
 
 /// The `ldmatrix` that feeds [`warp_mma`] from a tile of this type, if there is one.
@@ -64,6 +67,7 @@ pub(super) fn matrix_load(dtype: DType, major: Major) -> Option<CopyAtom> {
         (DType::I8, Major::K) => LdMatrix::<I8, 4>::default().into(),
         (DType::E4M3, Major::K) => LdMatrix::<E4M3, 4>::default().into(),
         (DType::E5M2, Major::K) => LdMatrix::<E5M2, 4>::default().into(),
+        (DType::E2M1x2, Major::K) => LdMatrix::<E2M1x2, 4>::default().into(),
         _ => return None,
     })
 }
@@ -71,6 +75,13 @@ pub(super) fn matrix_load(dtype: DType, major: Major) -> Option<CopyAtom> {
 /// One warpgroup's `wgmma` of `n` columns. The planner picks `n`, so the atom's type is looked up.
 pub(super) fn warpgroup_mma(spec: &GemmSpec, n: i64) -> Result<TiledMma> {
     Ok(TiledMma::new(MmaAtom::warpgroup(n, spec.math.types)?, Layout::col_major([1, 1, 1])?)?)
+}
+
+/// The warpgroup that reads 128 rows of sums from tensor memory, each warp those in its own 32 lanes.
+pub(super) fn tensor_memory_readers(spec: &GemmSpec) -> Result<TiledMma> {
+    let in_lanes = Tiler::Layout(Layout::new([16, 4, 2], [1, WARP, 16])?);
+    let step = Tiler::ByMode(vec![in_lanes, Tiler::Keep, Tiler::Keep]);
+    Ok(TiledMma::new(warp_atom(spec), Layout::col_major([4, 1, 1])?)?.permuted(step)?)
 }
 
 /// Threads that each hold `run` neighbours along the contiguous mode of a `tile`, for work that needs no multiply.

@@ -28,7 +28,18 @@ pub(super) struct Finisher<'a> {
 impl Finisher<'_> {
     /// Leaves in `backlog` what that has room for.
     pub(super) fn finish(&self, work: Work, sums: &Tensor<Registers>, backlog: Option<&Backlog>) -> Result {
+        self.finish_chunks(work, backlog, &|position| Ok(sums.local_tile(self.chunk, position)?))
+    }
+
+    /// As [`finish`](Self::finish), for sums that come into registers only a chunk at a time.
+    pub(super) fn finish_chunks(
+        &self,
+        work: Work,
+        backlog: Option<&Backlog>,
+        sums_at: &dyn Fn((i64, i64)) -> Result<Tensor<Registers>>,
+    ) -> Result {
         comment("Epilogue");
+        let sums_of = |chunk: &Chunk<'_>| own_elements(&self.owner, &sums_at(chunk.position)?);
         if let Some(backlog) = backlog {
             backlog.store_all(self)?;
             backlog.fill(work.in_output());
@@ -36,7 +47,7 @@ impl Finisher<'_> {
         let (work, is_integer) = (work.in_output(), self.spec.math.types[2] == DType::I32);
         let unchanged = || {
             self.for_each_chunk(work, backlog, |chunk| {
-                let sums = chunk.own(sums)?;
+                let sums = sums_of(chunk)?;
                 if is_integer {
                     chunk.store_d(sums.values::<Int>()?)
                 } else {
@@ -44,7 +55,7 @@ impl Finisher<'_> {
                 }
             })
         };
-        let computed = || self.for_each_chunk(work, backlog, |chunk| chunk.compute(sums));
+        let computed = || self.for_each_chunk(work, backlog, |chunk| chunk.compute(&sums_of(chunk)?));
         let only_scales = self.spec.epilogue.is_identity() && self.params.tensors.len() == 1;
         if self.spec.splits_k {
             unchanged()
@@ -137,10 +148,15 @@ impl Finisher<'_> {
 
     /// This thread's elements of the chunk at `position` in a tile.
     fn own<E: Clone>(&self, tile: &Tensor<E>, position: (i64, i64)) -> Result<Tensor<E>> {
-        let own = self.owner.partition(Operand::C, &tile.local_tile(self.chunk, position)?)?; // (values, M, N)
-        // An atom of one value holds no pair of columns, so N must come before M.
-        Ok(own.with_layout(own.layout().select(&[0, 2, 1])?))
+        own_elements(&self.owner, &tile.local_tile(self.chunk, position)?)
     }
+}
+
+/// A thread's elements of a chunk, in the order in which the epilogue has them.
+pub(super) fn own_elements<E: Clone>(owner: &ThreadMma<Int>, chunk: &Tensor<E>) -> Result<Tensor<E>> {
+    let own = owner.partition(Operand::C, chunk)?; // (values, M, N)
+    // An atom of one value holds no pair of columns, so N must come before M.
+    Ok(own.with_layout(own.layout().select(&[0, 2, 1])?))
 }
 
 /// Views `(rows, columns)` as `(rows, 2 * columns)`, with each column standing for a pair.
@@ -179,6 +195,7 @@ impl Chunk<'_> {
         })
     }
 
+    /// `sums` are this thread's own.
     fn compute(&self, sums: &Tensor<Registers>) -> Result {
         let Finisher { spec, params, .. } = self.finisher;
         let mut inputs = Vec::new();
@@ -187,7 +204,7 @@ impl Chunk<'_> {
         }
         let input = |role| inputs.iter().find(|input| input.0 == role).map(|input| &input.1);
 
-        let mut values = self.reals(&self.own(sums)?)?;
+        let mut values = self.reals(sums)?;
         for (element, value) in values.iter_mut().enumerate() {
             let scales = callers_order([Role::ScaleA, Role::ScaleB], spec).into_iter().filter_map(input);
             *value = scales.fold(params.alpha, |factor, scales| factor * scales[element]) * *value;
@@ -248,7 +265,7 @@ impl Chunk<'_> {
     fn store_d<T: Scalar>(&self, values: Vec<T>) -> Result {
         let finisher @ Finisher { owner, staged, .. } = self.finisher;
         match (self.deferred, staged) {
-            (Some(held), _) => owner.partition(Operand::C, held)?.assign(values),
+            (Some(held), _) => own_elements(owner, held)?.assign(values),
             (_, Some(staged)) => staged.store(owner, values, finisher.destination(self.work, self.position)?),
             _ => self.store(finisher.d(), values),
         }

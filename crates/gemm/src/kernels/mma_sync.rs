@@ -8,24 +8,22 @@ use cute_rs::value::{ThreadCopy, ThreadMma, Tiler};
 
 use super::accumulator::Accumulator;
 use super::finish::Finisher;
+use super::fragments::{self, Fragments};
 use super::params::{Declare, Params};
 use super::scheduler::for_each_tile;
 use super::spec::GemmSpec;
 use super::work::Work;
-use super::{Generated, VECTOR_BYTES, atoms, coalesced_copy, operand_of, shared_tiles};
+use super::{Generated, VECTOR_BYTES, atoms, coalesced_copy, shared_tiles};
 use crate::Role;
 
 pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
     if spec.config.cluster != [1; 3] {
         return Err("this mainloop has no clusters".to_owned());
     }
-    if spec.config.ping_pong || spec.config.defers || spec.config.prefetch > 0 || spec.config.room.is_some() {
-        return Err("only wgmma has pingpong, defer, prefetch and room".to_owned());
+    if spec.config.prefetch > 0 {
+        return Err("this mainloop has no prefetch".to_owned());
     }
-    let step = atoms::warp_mma(spec).map_err(|error| error.to_string())?.tile_shape()[2];
-    if spec.tile()[2] % (2 * step) != 0 {
-        return Err(format!("the tile's K must be a multiple of {}: two steps", 2 * step));
-    }
+    fragments::check(spec)?;
     for role in [Role::A, Role::B] {
         let (tile, fetcher) = (spec.tile_of(role), fetcher(spec, role).map_err(|error| error.to_string())?);
         if tile.iter().zip(fetcher.tile_shape()).any(|(extent, pass)| extent % pass != 0) {
@@ -89,7 +87,8 @@ fn multiply(
             .zip(&sources)
             .try_for_each(|(factor, source)| factor.fetch(source, k_tile, stage, share, reach))
     };
-    let load = |stage: Int, step: i64| factors.iter().try_for_each(|factor| factor.load(stage, step));
+    let load =
+        |stage: Int, step: i64| factors.iter().try_for_each(|factor| factor.fragments.load(stage, step));
 
     // Tiles past the end of K are fetched too: their predicates make them zeros and read nothing.
     let pipeline = AsyncStages::new(ahead + 1)?;
@@ -115,7 +114,7 @@ fn multiply(
                 // Spread over the steps, the copies hide behind the MMAs.
                 fetch(k_tile + ahead, writing, [step, steps - 1], reach)?;
             }
-            mma(thread, &a.slice(step)?, &b.slice(step)?, &accumulator.sums)?;
+            mma(thread, &a.fragments.slice(step)?, &b.fragments.slice(step)?, &accumulator.sums)?;
         }
         accumulator.promote(scales)?;
         if spec.math.promotes { accumulator.sums.fill(0) } else { Ok(()) }
@@ -138,15 +137,11 @@ fn multiply(
 /// A or B, on its way from global memory to registers.
 struct Factor {
     role: Role,
-    thread: ThreadMma<Int>,
     global: Tensor<Global>,
     fetcher: ThreadCopy<Int>,
     /// `(rows, depth, stages)`.
     stages: Tensor<Shared>,
-    /// `None` where `ldmatrix` cannot move the type.
-    loader: Option<ThreadCopy<Int>>,
-    /// `(rows, step, 2)`: the slice being multiplied, and the next.
-    slices: Tensor<Registers>,
+    fragments: Fragments,
 }
 
 /// What is known of where a tile of A or B lies in its matrix.
@@ -171,25 +166,13 @@ impl Factor {
         role: Role,
     ) -> Result<Self> {
         let ([rows, depth], major, format) = (spec.tile_of(role), spec.major(role), spec.format(role));
-        let (dtype, tiled, operand) = (format.dtype, thread.tiled(), operand_of(role));
-
-        let loader = atoms::matrix_load(dtype, major)
-            .map(|atom| TiledCopy::for_mma(atom, tiled, operand))
-            .transpose()?;
-        Ok(Self {
-            role,
-            thread: thread.clone(),
-            global: declare.tensor(role, format, params.extents_of(role))?,
-            fetcher: fetcher(spec, role)?.thread(thread.index()),
-            stages: declare.builder.shared(shared_tiles(
-                dtype,
-                major,
-                spec.config.swizzle,
-                [rows, depth, spec.config.stages.into()],
-            )?)?,
-            loader: loader.map(|loader| loader.thread(thread.index())),
-            slices: Registers::for_mma(tiled, operand, [rows, tiled.tile_shape()[2], 2])?,
-        })
+        let global = declare.tensor(role, format, params.extents_of(role))?;
+        let shape = [rows, depth, spec.config.stages.into()];
+        let stages =
+            declare.builder.shared(shared_tiles(format.dtype, major, spec.config.swizzle, shape)?)?;
+        let (fetcher, fragments) =
+            (fetcher(spec, role)?.thread(thread.index()), Fragments::new(spec, thread, role, &stages)?);
+        Ok(Self { role, global, fetcher, stages, fragments })
     }
 
     fn source(&self, work: Work, params: &Params, depth: i64) -> Result<Source> {
@@ -221,27 +204,5 @@ impl Factor {
                 }
             }
         })
-    }
-
-    /// Loads the registers of `step` from `stage`.
-    fn load(&self, stage: Int, step: i64) -> Result {
-        let to = self.slice(step)?;
-        let from = self.stages.local_tile(Tiler::extents(to.layout().extents()), (0, step, stage))?;
-        match &self.loader {
-            Some(loader) => copy(loader, &from, &to),
-            None => {
-                let operand = operand_of(self.role);
-                copy_vectorized(
-                    &self.thread.partition(operand, &from)?,
-                    &self.thread.partition(operand, &to)?,
-                    None,
-                )
-            }
-        }
-    }
-
-    /// The registers of `step`.
-    fn slice(&self, step: i64) -> Result<Tensor<Registers>> {
-        Ok(self.slices.slice((.., .., step % 2))?)
     }
 }

@@ -8,6 +8,7 @@ mod atoms;
 mod backlog;
 mod cluster_sum;
 mod finish;
+mod fragments;
 mod mma_sync;
 mod params;
 mod ping_pong;
@@ -17,6 +18,8 @@ mod repack;
 mod scheduler;
 mod spec;
 mod staging;
+mod tcgen05;
+mod tma_mma;
 mod wgmma;
 mod width;
 mod work;
@@ -27,9 +30,10 @@ pub(crate) use reduce::config as reduce_config;
 pub(crate) use repack::RepackSpec;
 pub(crate) use scheduler::MAX_TILES;
 pub(crate) use spec::{Format, GemmSpec, Step, runs_forward};
+pub(crate) use tcgen05::tensor_memory;
 pub(crate) use width::widths;
 
-use crate::shape::{SCALE_BLOCK, Shape};
+use crate::shape::{Math, SCALE_BLOCK, Shape};
 use crate::{KernelConfig, Mainloop, Role};
 
 /// The bytes that the widest load or store moves.
@@ -56,10 +60,37 @@ impl KernelSpec {
     pub(crate) fn generate(&self) -> crate::Result<Generated> {
         Ok(match self {
             Self::Repack(spec) => spec.generate()?,
-            Self::Gemm(spec) if spec.config.mainloop == Mainloop::Wgmma => wgmma::generate(spec)?,
-            Self::Gemm(spec) => mma_sync::generate(spec)?,
+            Self::Gemm(spec) => match spec.config.mainloop {
+                Mainloop::MmaSync => mma_sync::generate(spec)?,
+                Mainloop::Wgmma => wgmma::generate(spec)?,
+                Mainloop::TmaMma => tma_mma::generate(spec)?,
+                Mainloop::Tcgen05 => tcgen05::generate(spec)?,
+            },
             Self::Reduce(spec) => reduce::generate(spec)?,
         })
+    }
+}
+
+/// Checks that a target has the instructions of a mainloop for this arithmetic.
+pub(crate) fn check_mainloop(mainloop: Mainloop, math: &Math, arch: Arch) -> Result<(), String> {
+    let (dtype, is_microscaled) = (math.types[0], math.microscaling.is_some());
+    let is_narrow = !matches!(dtype, DType::F32 | DType::F64);
+    let exists = match mainloop {
+        Mainloop::MmaSync => !is_microscaled,
+        Mainloop::Wgmma => arch == Arch::Sm90a && is_narrow,
+        Mainloop::TmaMma => arch >= Arch::Sm90a && (!is_microscaled || arch == Arch::Sm120a),
+        Mainloop::Tcgen05 if math.promotes => {
+            return Err("tcgen05 cannot apply `f32` scales along K".to_owned());
+        }
+        Mainloop::Tcgen05 => {
+            is_narrow && (arch == Arch::Sm100a || (arch == Arch::Sm103a && dtype != DType::I8))
+        }
+    };
+    let adjective = if is_microscaled { "microscaled " } else { "" };
+    if exists {
+        Ok(())
+    } else {
+        Err(format!("there is no {} for {adjective}{dtype} on {arch}", mainloop.name()))
     }
 }
 
@@ -91,12 +122,31 @@ pub(crate) fn check_config(spec: &GemmSpec, shape: &Shape) -> crate::Result {
             "a thread would hold {} registers of sums, and 208 is the most",
             spec.accumulator_registers()
         ))
-    } else if spec.config.mainloop == Mainloop::Wgmma {
-        wgmma::check(spec)
+    } else if let Some(step) = microscaled_step(spec)
+        .filter(|step| spec.tile().iter().zip(step).any(|(side, step)| side % step != 0))
+    {
+        Err(format!("microscales come in whole tiles, so the tile must be a multiple of {step:?}"))
+    } else if spec.config.mainloop != Mainloop::Wgmma
+        && (spec.config.ping_pong || spec.config.defers || spec.config.room.is_some())
+    {
+        Err("only wgmma has pingpong, defer and room".to_owned())
+    } else if stages < 2 {
+        Err("it needs at least 2 stages".to_owned())
     } else {
-        mma_sync::check(spec)
+        match spec.config.mainloop {
+            Mainloop::MmaSync => mma_sync::check(spec),
+            Mainloop::Wgmma => wgmma::check(spec),
+            Mainloop::TmaMma => tma_mma::check(spec),
+            Mainloop::Tcgen05 => tcgen05::check(spec),
+        }
     };
     reason.map_err(|reason| spec.config.refuse(reason))
+}
+
+/// The least tile that has whole tiles of microscales.
+fn microscaled_step(spec: &GemmSpec) -> Option<[i64; 3]> {
+    let [rows, blocks] = Microscaling::TILE;
+    spec.math.microscaling.map(|format| [rows, rows, blocks * format.block_bytes()])
 }
 
 /// Whether the rows or columns that are finished together may lie in parts of two blocks of scales.
@@ -125,6 +175,18 @@ pub(crate) fn stores_by_tma(spec: &GemmSpec) -> bool {
 /// The factor that `role` is in an MMA.
 fn operand_of(role: Role) -> Operand {
     if role == Role::A { Operand::A } else { Operand::B }
+}
+
+/// The registers of a producer and of a consumer thread, if an even share would not do for the consumers.
+///
+/// Registers change hands by whole warpgroups, and the block then takes the whole register file.
+fn traded_registers(spec: &GemmSpec) -> Option<[i64; 2]> {
+    match spec.mma_threads() / WARPGROUP {
+        2 if spec.accumulator_registers() > 192 && !spec.grouped => Some([24, 240]),
+        2 if spec.accumulator_registers() > 64 || spec.config.mainloop.has_fragments() => Some([40, 232]),
+        3 => Some([32, 160]),
+        _ => None,
+    }
 }
 
 /// Swizzled `(rows, columns, buffers)` tiles in shared memory, as TMA, `ldmatrix` and `wgmma` take them.

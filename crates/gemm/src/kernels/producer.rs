@@ -1,7 +1,8 @@
 //! The thread that feeds a warp-specialised mainloop with TMA.
 //!
 //! It runs ahead through a ring of stages, across the ends of tiles, so the next tile's operands arrive
-//! during an epilogue. In a cluster each block loads a slice of what it shares and multicasts it.
+//! during an epilogue. In a cluster each block loads a slice of what it shares and multicasts it. In a pair
+//! each keeps its own half of B.
 
 use cute_ptx::prelude::*;
 
@@ -16,20 +17,20 @@ use crate::Role;
 pub(super) fn produce(
     spec: &GemmSpec,
     params: &Params,
-    factors: &[Factor; 2],
+    factors: &[Factor],
     prefetch: Int,
     ring: RingProducer,
 ) -> Result {
     comment("Producer");
-    let (depth, prefetch) = (spec.tile()[2], Var::int(prefetch, prefetch.range()));
-    let stage_bytes = (params.width + spec.tile()[0]) * depth * spec.math.types[0].bytes() as i64;
+    let ([_, room, depth], prefetch) = (spec.tile(), Var::int(prefetch, prefetch.range()));
+    let stage_bytes = (params.width - room) * depth * spec.math.types[0].bytes() as i64 + spec.stage_bytes();
     for_each_tile(spec, params, |work| {
-        let [a, b] = factors.each_ref().map(|factor| factor.coords(work, params, depth)); // (rows, depth, K tiles)
-        let coords = [a?, b?];
-        let both = || factors.iter().zip(&coords);
+        let coords = factors.iter().map(|factor| factor.coords(work, params)); // (rows, depth, K tiles)
+        let coords = coords.collect::<Result<Vec<_>>>()?;
+        let each = || factors.iter().zip(&coords);
         // DRAM would otherwise idle from the last load of the kernel before until that kernel has ended.
         when(prefetch.get().gt(0), || {
-            both().try_for_each(|(factor, coords)| {
+            each().try_for_each(|(factor, coords)| {
                 let (k_tiles, step) = work.share_of(factor.role, prefetch.get());
                 for_step(k_tiles, step, |k_tile| factor.prefetch(&coords.slice((.., .., k_tile))?))
             })
@@ -38,7 +39,7 @@ pub(super) fn produce(
         work.wait_for_operands();
         for_range(work.k_tiles, |k_tile| {
             let slot = ring.acquire(stage_bytes);
-            both().try_for_each(|(factor, coords)| factor.load(&coords.slice((.., .., k_tile))?, slot))
+            each().try_for_each(|(factor, coords)| factor.load(&coords.slice((.., .., k_tile))?, slot))
         })
     })?;
     let_later_kernels_start();
@@ -46,7 +47,7 @@ pub(super) fn produce(
     Ok(())
 }
 
-/// A or B, on its way from global to shared memory.
+/// A, B or their microscales, on their way from global to shared memory.
 pub(super) struct Factor {
     role: Role,
     pub(super) map: TensorMap,
@@ -58,11 +59,26 @@ pub(super) struct Factor {
     slice: Int,
     /// The ranks of the blocks that need the same tile, as bits.
     sharers: Option<Int>,
+    /// The blocks of a pair that each hold their own part of its rows.
+    parts: i64,
 }
 
 impl Factor {
+    /// A and B, and then their microscales if they have any.
+    pub(super) fn declare_all(declare: &mut Declare<'_>, spec: &GemmSpec) -> Result<Vec<Self>> {
+        let mut all = vec![Self::declare(declare, spec, Role::A)?, Self::declare(declare, spec, Role::B)?];
+        if spec.math.microscaling.is_some() {
+            for (role, rows) in [Role::MicroscaleA, Role::MicroscaleB].into_iter().zip(spec.tile()) {
+                all.push(Self::declare_microscales(declare, spec, role, rows)?);
+            }
+        }
+        Ok(all)
+    }
+
     pub(super) fn declare(declare: &mut Declare<'_>, spec: &GemmSpec, role: Role) -> Result<Self> {
+        let parts = if role == Role::B { spec.pair_blocks() } else { 1 };
         let ([rows, depth], major) = (spec.tile_of(role), spec.major(role));
+        let rows = rows / parts;
         let layout = shared_tiles(
             spec.format(role).dtype,
             major,
@@ -74,6 +90,7 @@ impl Factor {
         let (cluster, position) = (cluster_layout(spec)?.lift::<Int>(), position_in_cluster(spec)?);
         let (own, shared) = if role == Role::A { (0, 1) } else { (1, 0) };
         let (first, ranks) = (cluster.mode(own)?.eval(position[own])?, cluster.mode(shared)?.to_const()?);
+        let ranks = if parts > 1 { Layout::col_major(1)? } else { ranks };
         let pattern =
             (0..ranks.size()).try_fold(0, |bits, sharer| ranks.eval(sharer).map(|rank| bits | 1 << rank))?;
         let sharers = (ranks.size() > 1).then(|| Int::from(pattern).shift_left(first));
@@ -89,13 +106,51 @@ impl Factor {
             batch_step: declare.flag(Argument::BatchStep(role)),
             stages: declare.builder.shared(layout)?,
             slice_shape,
-            slice: position[shared],
+            slice: position[shared] / parts,
             sharers,
+            parts,
         })
     }
 
-    fn coords(&self, work: Work, params: &Params, depth: i64) -> Result<Coords> {
-        work.in_matrix(work.batch * self.batch_step).factor_coords(self.role, params, depth)
+    /// To TMA they are plain bytes: a row for each tile of rows, in which the tiles along K follow each other.
+    fn declare_microscales(
+        declare: &mut Declare<'_>,
+        spec: &GemmSpec,
+        role: Role,
+        rows: i64,
+    ) -> Result<Self> {
+        let height = Microscaling::TILE[0];
+        let shape @ [tiles, bytes] = [rows / height, height * spec.microscales_in_tile()];
+        let layout = Layout::new([tiles, bytes, spec.config.stages.into()], [bytes, 1, tiles * bytes])?;
+        let plain = |layout| SharedLayout::plain(spec.format(role).dtype, layout);
+        Ok(Self {
+            role,
+            map: declare.tensor_map(role, TmaBox::of(plain(layout.select(&[0, 1])?), 3)?),
+            batch_step: declare.flag(Argument::BatchStep(role)),
+            stages: declare.builder.shared(plain(layout))?,
+            slice_shape: shape,
+            slice: 0.into(),
+            sharers: None,
+            parts: 1,
+        })
+    }
+
+    /// The `(rows, blocks)` of microscales in a stage.
+    pub(super) fn microscales(&self, stage: Int) -> Result<Tensor<Shared>> {
+        let ([tiles, bytes], height) = (self.slice_shape, Microscaling::TILE[0]);
+        let arranged = Microscaling::arrangement(tiles * height, bytes / height)?;
+        Ok(self.stages.slice((.., .., stage))?.with_layout(arranged.lift()))
+    }
+
+    /// What this block holds of `work`.
+    fn coords(&self, work: Work, params: &Params) -> Result<Coords> {
+        let (work, held) =
+            (work.in_matrix(work.batch * self.batch_step), self.stages.layout().to_const()?.extents());
+        if matches!(self.role, Role::MicroscaleA | Role::MicroscaleB) {
+            return work.microscale_coords(self.role, self.slice_shape);
+        }
+        let whole = work.factor_coords(self.role, params, held[1])?;
+        Ok(whole.local_tile([held[0], held[1]], (cluster_rank() % self.parts, 0))?)
     }
 
     fn prefetch(&self, coords: &Coords) -> Result {

@@ -57,7 +57,9 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
     }
     // Every block walks all the groups, and counts off the tiles of each.
     let (next, next_row) = (Var::int(first, 0..=MAX_TILES), Var::int(0, 0..=MAX_EXTENT));
+    let scale_tiles = spec.math.microscaling.map(|_| Var::int(0, 0..=MAX_EXTENT));
     for_range(params.batch, |group| {
+        let earlier_scale_tiles = scale_tiles.map_or(0.into(), Var::get);
         let (asked, first_row) = (sizes.get::<Int>((0, group, 0))?, next_row.get());
         let size = asked.min(params.m - first_row).max(0);
         overrun.set_if(!size.equals(asked) & block_idx(0).equals(0) & thread_idx(0).equals(0), 0, 1)?;
@@ -65,11 +67,12 @@ pub(super) fn for_each_tile(spec: &GemmSpec, params: &Params, body: impl FnOnce(
             (order.rows_of_clusters(size), (first_row + size).assume_within(0..=MAX_EXTENT));
         let (start, count) = (next.get(), within_limit(rows * order.columns));
         for_step(start..count, step, |index| {
-            body(work(order.spot(index, rows)?, group, first_row, end_row))
+            body(Work { earlier_scale_tiles, ..work(order.spot(index, rows)?, group, first_row, end_row) })
         })?;
         let taken = (count - start).max(0).div_ceil(step);
         next.set(start + taken * step - count);
         next_row.set(end_row);
+        scale_tiles.inspect(|tiles| tiles.set(earlier_scale_tiles + size.div_ceil(Microscaling::TILE[0])));
         Ok(())
     })
 }

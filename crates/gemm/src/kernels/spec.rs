@@ -155,7 +155,7 @@ impl GemmSpec {
 
     /// Blocks that each walk all the groups, or that fill a pipeline, stay for tile after tile.
     pub(crate) fn is_persistent(&self) -> bool {
-        self.grouped || self.config.mainloop == Mainloop::Wgmma && !self.adds_in_cluster()
+        self.grouped || self.config.mainloop.loads_by_tma() && !self.adds_in_cluster()
     }
 
     /// Whether the blocks of a cluster each sum a slice of K for the same tile.
@@ -174,10 +174,21 @@ impl GemmSpec {
         [self.tile()[usize::from(role == Role::B)], self.tile()[2]]
     }
 
-    /// The bytes of one stage: a tile of A and a tile of B.
+    /// The blocks that each hold a part of B's tile, for the MMAs that they share.
+    pub(crate) fn pair_blocks(&self) -> i64 {
+        if self.config.mainloop == Mainloop::Tcgen05 { self.config.cluster[0].into() } else { 1 }
+    }
+
+    /// The microscales that a row has in one tile of K.
+    pub(crate) fn microscales_in_tile(&self) -> i64 {
+        self.math.microscaling.map_or(0, |format| self.tile()[2] / format.block_bytes())
+    }
+
+    /// The bytes of one stage: a tile of A, a block's part of a tile of B, and their microscales.
     pub(crate) fn stage_bytes(&self) -> i64 {
         let [m, n, k] = self.tile();
-        (m + n) * k * self.math.types[0].bytes() as i64
+        (m + n / self.pair_blocks()) * k * self.math.types[0].bytes() as i64
+            + (m + n) * self.microscales_in_tile()
     }
 
     /// The threads that multiply.
@@ -191,6 +202,9 @@ impl GemmSpec {
     }
 
     pub(crate) fn accumulator_registers(&self) -> i64 {
+        if self.config.mainloop == Mainloop::Tcgen05 {
+            return 0;
+        }
         let [m, n, _] = self.tile();
         m * n / self.tile_threads()
             * (self.math.types[2].bytes() as i64 / 4)

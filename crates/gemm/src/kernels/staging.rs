@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use cute_ptx::prelude::*;
 use cute_rs::value::ThreadMma;
 
-use super::finish::each_column_twice;
+use super::finish::{each_column_twice, own_elements};
 use super::params::Declare;
 use super::spec::GemmSpec;
 use super::{VECTOR_BYTES, coalesced_copy, shared_tiles, width};
@@ -19,12 +19,18 @@ const UNROLLED: i64 = 8;
 /// The rows of a `wgmma`.
 pub(super) const ROWS: i64 = 64;
 
+/// The rows that a warpgroup finishes at a time.
+fn chunk_rows(spec: &GemmSpec) -> i64 {
+    if spec.config.mainloop == Mainloop::Tcgen05 { super::tcgen05::ROWS } else { ROWS }
+}
+
 /// The shape of the buffers.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Staging {
     dtype: DType,
     major: Major,
-    /// The columns of D in one chunk.
+    /// The rows and the columns of D in one chunk.
+    rows: i64,
     columns: i64,
     /// The columns that TMA stores at a time: fewer than a chunk's if a tile may end within one.
     in_box: i64,
@@ -47,6 +53,7 @@ impl Staging {
         let columns = num_integer::gcd(spec.tile()[1] / width, widest);
         let in_box =
             spec.config.room.map_or(columns, |_| columns.min(width::step(spec.math.types[0]).into()));
+        let rows = chunk_rows(spec);
         let chunks = widest.min(spec.tile()[1] / width) / columns;
 
         // TMA knows no group's end, and is only sure to stop at the end of a whole vector.
@@ -58,10 +65,11 @@ impl Staging {
             if is_whole && !(spec.grouped && major == Major::MN) { VECTOR_BYTES / element } else { 1 };
         let fits = columns % 8 == 0
             && columns * element % VECTOR_BYTES == 0
-            && (by_tma || ROWS * columns % (vector * WARPGROUP) == 0);
+            && (by_tma || rows * columns % (vector * WARPGROUP) == 0);
         (fits && !spec.adds_in_cluster()).then_some(Self {
             dtype: format.dtype,
             major,
+            rows,
             columns,
             in_box,
             chunks,
@@ -74,15 +82,13 @@ impl Staging {
     /// The shared memory that the kernel for `spec` needs for staging, at most.
     pub(super) fn bytes_for(spec: &GemmSpec) -> i64 {
         let row_bytes = match spec.config.mainloop {
-            Mainloop::MmaSync => 0,
+            mainloop if mainloop.has_fragments() => 0,
             // The slices are not the D that `spec` describes.
-            Mainloop::Wgmma if spec.config.splits > 1 && !spec.adds_in_cluster() => {
-                SwizzleWidth::B128.bytes()
-            }
-            Mainloop::Wgmma => Self::of(spec)
+            _ if spec.config.splits > 1 && !spec.adds_in_cluster() => SwizzleWidth::B128.bytes(),
+            _ => Self::of(spec)
                 .map_or(0, |staging| staging.chunks * staging.columns * staging.dtype.bytes() as i64),
         };
-        spec.mma_threads() / WARPGROUP * BUFFERS * ROWS * row_bytes
+        spec.mma_threads() / WARPGROUP * BUFFERS * chunk_rows(spec) * row_bytes
     }
 
     pub(super) fn major(&self) -> Major {
@@ -108,18 +114,19 @@ impl Staging {
 
     /// The part of the product that is staged at a time.
     pub(super) fn chunk(&self) -> [i64; 2] {
-        [ROWS, self.columns * self.width]
+        [self.rows, self.columns * self.width]
     }
 
     pub(super) fn declare(self, declare: &mut Declare<'_>) -> Result<StagingBuffers> {
-        let tiles =
-            |count| shared_tiles(self.dtype, self.major, SwizzleWidth::B128, [ROWS, self.columns, count]);
+        let tiles = |count| {
+            shared_tiles(self.dtype, self.major, SwizzleWidth::B128, [self.rows, self.columns, count])
+        };
         let one = tiles(1)?;
         let exit = match self.vector {
             None => {
                 let tma_box = TmaBox::of(
                     &SharedLayout {
-                        layout: one.layout.select(&[0, 1])?.composition([ROWS, self.in_box])?,
+                        layout: one.layout.select(&[0, 1])?.composition([self.rows, self.in_box])?,
                         ..one
                     },
                     3,
@@ -128,7 +135,7 @@ impl Staging {
             }
             Some(vector) => {
                 let atom = CopyAtom::vector(self.dtype, vector)?;
-                Exit::Threads(coalesced_copy(atom, self.major, [ROWS, self.columns], WARPGROUP)?)
+                Exit::Threads(coalesced_copy(atom, self.major, [self.rows, self.columns], WARPGROUP)?)
             }
         };
         let slots = declare.builder.shared(tiles(self.warpgroups * BUFFERS * self.chunks)?)?;
@@ -191,12 +198,12 @@ impl StagedStore {
         if staging.takes_halves() {
             let held =
                 Registers::tensor(staging.dtype, owner.tiled().register_layout(Operand::C, self.chunk())?)?;
-            owner.partition(Operand::C, &held)?.assign(values)?;
+            own_elements(owner, &held)?.assign(values)?;
             return self.store_halves(owner, &held, to);
         }
         self.fill_slot(owner, to, |slot| {
             let slot = if staging.width == 2 { each_column_twice(slot)? } else { slot.clone() };
-            let own = owner.partition(Operand::C, &slot)?;
+            let own = own_elements(owner, &slot)?;
             let held = Registers::like(&own)?;
             held.assign(values)?;
             copy_vectorized(&held, &own, None)
@@ -211,7 +218,8 @@ impl StagedStore {
         to: Destination,
     ) -> Result {
         let (Staging { dtype, major, .. }, tiled) = (self.buffers.staging, owner.tiled());
-        let atom = CopyAtom::stmatrix(dtype, tiled.atom().values(Operand::C) / 2, major == Major::MN)?;
+        let pairs = tiled.tile_of(Operand::C).iter().product::<i64>() / tiled.threads() / 2;
+        let atom = CopyAtom::stmatrix(dtype, pairs, major == Major::MN)?;
         let copier = TiledCopy::for_mma(atom, tiled, Operand::C)?.thread(owner.index());
         self.fill_slot(owner, to, |slot| copy(copier, held, slot))
     }
@@ -254,8 +262,8 @@ impl StagedStore {
             }
             Exit::Threads(copier) => {
                 barrier();
-                let Staging { major, columns, .. } = self.buffers.staging;
-                let (mut band, across) = ([ROWS, columns], 1 - major.mode());
+                let Staging { major, rows, columns, .. } = self.buffers.staging;
+                let (mut band, across) = ([rows, columns], 1 - major.mode());
                 let bands =
                     band[across] / num_integer::gcd(band[across], UNROLLED * copier.tile_shape()[across]);
                 band[across] /= bands;
@@ -272,9 +280,9 @@ impl StagedStore {
 
     fn store_boxes(&self, map: &TensorMap, slot: &Tensor<Shared>, to: &Destination) -> Result {
         let Some(columns_left) = to.columns_left else { return map.store(slot, &to.coords) };
-        let Staging { columns, in_box, .. } = self.buffers.staging;
+        let Staging { rows, columns, in_box, .. } = self.buffers.staging;
         for_range(columns_left.min(columns).max(0) / in_box, |index| {
-            let at = ([ROWS, in_box], (0, index));
+            let at = ([rows, in_box], (0, index));
             map.store(&slot.local_tile(at.0, at.1)?, &to.coords.local_tile(at.0, at.1)?)
         })
     }

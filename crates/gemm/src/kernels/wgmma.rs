@@ -14,7 +14,7 @@ use super::scheduler::{cluster_layout, for_each_tile};
 use super::spec::GemmSpec;
 use super::staging::{ROWS, Staging, StagingBuffers};
 use super::work::Work;
-use super::{Generated, atoms, width};
+use super::{Generated, atoms, traded_registers, width};
 use crate::Role;
 
 /// The largest cluster that every GPU with clusters can place.
@@ -33,8 +33,6 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
         // An instruction must fit the 128 registers that a thread of so large a block starts with.
         Err("with three warpgroups, N is at most 192 and a thread holds at most 128 registers of sums"
             .to_owned())
-    } else if spec.config.stages < 2 {
-        Err("it needs at least 2 stages".to_owned())
     } else if spec.config.cluster_blocks() > MAX_CLUSTER_BLOCKS {
         Err(format!("a cluster has at most {MAX_CLUSTER_BLOCKS} blocks"))
     } else {
@@ -43,18 +41,6 @@ pub(super) fn check(spec: &GemmSpec) -> Result<(), String> {
             backlog::check(spec, traded_registers(spec).map_or(EVEN_SHARE, |[_, consumer]| consumer))?;
         }
         if spec.adds_in_cluster() { cluster_sum::check(spec) } else { Ok(()) }
-    }
-}
-
-/// The registers of a producer and of a consumer thread, if an even share would not do for the consumers.
-///
-/// Registers change hands by whole warpgroups, and the block then takes the whole register file.
-fn traded_registers(spec: &GemmSpec) -> Option<[i64; 2]> {
-    match spec.mma_threads() / WARPGROUP {
-        2 if spec.accumulator_registers() > 192 && !spec.grouped => Some([24, 240]),
-        2 if spec.accumulator_registers() > 64 => Some([40, 232]),
-        3 => Some([32, 160]),
-        _ => None,
     }
 }
 

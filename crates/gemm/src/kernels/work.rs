@@ -21,6 +21,8 @@ pub(super) struct Work {
     /// The rows of the group, or all rows.
     pub(super) first_row: Int,
     pub(super) end_row: Int,
+    /// The rows of tiles of A's microscales that earlier groups have. Each group starts a new one.
+    pub(super) earlier_scale_tiles: Int,
     /// The matrix of D. Under split-K, each slice has its own.
     pub(super) output: Int,
     /// The tiles of K to sum: all of them, or a slice.
@@ -44,7 +46,7 @@ impl Work {
     /// This block's share of the first `count` tiles of K of A or B: where it starts and ends, and its step. The
     /// blocks of the first wave cover each tile about once between them.
     pub(super) fn share_of(self, role: Role, count: Int) -> (Range<Int>, Int) {
-        let [index, sharers] = self.sharing[usize::from(role == Role::B)];
+        let [index, sharers] = self.sharing[usize::from(matches!(role, Role::B | Role::MicroscaleB))];
         (index..self.k_tiles.min(count), sharers)
     }
 
@@ -64,6 +66,7 @@ impl Work {
             batch: zero,
             first_row: zero,
             end_row: params.m,
+            earlier_scale_tiles: zero,
             output: zero,
             first_k_tile: zero,
             k_tiles: zero,
@@ -125,6 +128,15 @@ impl Work {
     pub(super) fn factor_coords(self, role: Role, params: &Params, depth: i64) -> Result<Coords> {
         let rows = if role == Role::A { self.end_row } else { params.n };
         self.factor(role, &Tensor::identity(&[rows, params.k, self.batch + 1])?, depth)
+    }
+
+    /// The coordinates of the microscales of each tile of K, in their matrix of `tiles_and_bytes`.
+    pub(super) fn microscale_coords(self, role: Role, tiles_and_bytes: [i64; 2]) -> Result<Coords> {
+        let (side, limit) = (usize::from(role == Role::MicroscaleB), Int::from(MAX_EXTENT));
+        let all = Tensor::identity(&[limit, limit, self.batch + 1])?;
+        let own = shifted(&all, 0, if side == 0 { self.earlier_scale_tiles } else { 0.into() })?;
+        let along_k = own.local_tile(tiles_and_bytes, (self.position[side], .., self.batch))?;
+        Ok(along_k.starting_at((0, 0, self.first_k_tile))?)
     }
 
     /// How many of its first tiles of K lie wholly within A and B. None do at the edge of the result.

@@ -8,6 +8,7 @@ use cute_rs::Major;
 use super::Planner;
 use super::family::{DEPTH_BYTES, Member};
 use super::rates::*;
+use crate::kernels::{self, GemmSpec};
 use crate::{DType, KernelConfig, Mainloop, Role};
 
 /// The results that the rates of an epilogue are for.
@@ -99,6 +100,8 @@ impl<'a> Schedule<'a> {
         } else if self.config.ping_pong || self.sharing() > 1.0 {
             at_once([mainloop, (stores + fusion) * self.sharing() / 2.0])
                 + EXPOSED_BESIDE_MMAS * (stores + fusion)
+        } else if self.has_spare_sums() {
+            at_once([mainloop, stores + fusion])
         } else if self.config.defers {
             at_once([mainloop, stores]) + EXPOSED_IF_DEFERRED * stores + fusion
         } else {
@@ -119,6 +122,25 @@ impl<'a> Schedule<'a> {
         self.planner.straddling[side ^ usize::from(self.config.swapped)].into()
     }
 
+    /// The blocks that a tile of A, or of B, is spread over.
+    fn holders(&self, side: usize) -> f64 {
+        if side == 1 && self.config.mainloop == Mainloop::Tcgen05 {
+            self.config.cluster[0].into()
+        } else {
+            1.0
+        }
+    }
+
+    /// Whether tensor memory holds one tile's sums for the epilogue while the next is multiplied.
+    fn has_spare_sums(&self) -> bool {
+        self.config.mainloop == Mainloop::Tcgen05
+            && kernels::tensor_memory(&GemmSpec {
+                config: self.config,
+                ..self.planner.spec(&self.config).clone()
+            })
+            .0 > 1
+    }
+
     fn has_narrow_strips(&self) -> bool {
         self.planner.spec(&self.config).major(Role::B) == Major::MN && !self.config.tile[1].is_multiple_of(64)
     }
@@ -126,9 +148,12 @@ impl<'a> Schedule<'a> {
     /// Bringing a row of K of a tile into its SM.
     fn fetching(&self) -> f64 {
         let absent =
-            |side: usize| cost_if(self.config.mainloop == Mainloop::Wgmma, self.tile[side] - self.rows(side));
+            |side: usize| cost_if(self.config.mainloop.loads_by_tma(), self.tile[side] - self.rows(side));
         (0..2)
-            .map(|side| self.rows(side) * FETCHED_ROW[self.straddling(side)] + absent(side) * ABSENT_ROW)
+            .map(|side| {
+                (self.rows(side) * FETCHED_ROW[self.straddling(side)] + absent(side) * ABSENT_ROW)
+                    / self.holders(side)
+            })
             .sum()
     }
 
@@ -157,12 +182,15 @@ impl<'a> Schedule<'a> {
             let edge_step = self.depth() * (self.fetching() + past_edge * (EDGE_ROW - FETCHED_ROW[0]));
             (edge_step - step).max(0.0) * self.steps() * (self.waves / clusters).ceil()
         };
-        cost_if(self.config.mainloop == Mainloop::Wgmma, lag(0).max(lag(1)))
+        cost_if(self.config.mainloop.loads_by_tma(), lag(0).max(lag(1)))
     }
 
     /// What a row of K costs the arithmetic units, and shared memory.
     fn multiplying_and_loading(&self) -> [f64; 2] {
         let ([m, n, _], math) = (self.tile, self.planner.shape.math);
+        if self.config.mainloop == Mainloop::Tcgen05 {
+            return [m * n / TCGEN05_ELEMENTS, SHARED_ROW * (m + n / self.holders(1))];
+        }
         if self.config.mainloop == Mainloop::Wgmma {
             let slowness = (1.0 + cost_if(self.config.stages == 3, FEW_STAGES))
                 * (1.0 + cost_if(self.multicasts(), LOCKSTEP))

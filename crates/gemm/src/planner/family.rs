@@ -4,7 +4,7 @@ use cute_rs::Major;
 
 use super::Planner;
 use crate::kernels::{self, GemmSpec, Step};
-use crate::{DType, KernelConfig, Mainloop, Role};
+use crate::{Arch, DType, KernelConfig, Mainloop, Role};
 
 /// The bytes of K in a tile: one row of the widest swizzle.
 pub(super) const DEPTH_BYTES: usize = 128;
@@ -15,7 +15,7 @@ const RESERVED_BYTES: i64 = 1024;
 const WGMMA_BLOCKS: [(u16, u16, bool); 6] =
     [(64, 4, false), (128, 8, false), (192, 12, false), (256, 8, false), (64, 8, true), (128, 8, true)];
 
-/// The tiles and warps of the `mma` mainloop.
+/// The tiles and warps of the `mma` and `tma` mainloops.
 const MMA_BLOCKS: [([u16; 2], [u16; 2]); 5] =
     [([128, 256], [2, 4]), ([128, 128], [2, 4]), ([64, 128], [2, 2]), ([64, 64], [2, 2]), ([32, 64], [2, 2])];
 
@@ -40,6 +40,8 @@ impl Planner<'_> {
         match self.specs[0].config.mainloop {
             Mainloop::MmaSync => self.each_mma(&mut add),
             Mainloop::Wgmma => self.each_wgmma(&mut add),
+            Mainloop::TmaMma => self.each_tma_mma(&mut add),
+            Mainloop::Tcgen05 => self.each_tcgen05(&mut add),
         }
         family
     }
@@ -53,6 +55,29 @@ impl Planner<'_> {
                 _ => self.depth(),
             };
             add(KernelConfig::new(Mainloop::MmaSync, [m, n, depth], 4, warps), 1);
+        }
+    }
+
+    fn each_tma_mma(&self, add: &mut impl FnMut(KernelConfig, u16)) {
+        for ([m, n], warps) in MMA_BLOCKS {
+            // The largest tiles have three stages in sm_120a's shared memory only if they are shallow.
+            let is_shallow = m + n > 256 && self.specs[0].arch == Arch::Sm120a;
+            let depth = if is_shallow { self.depth() / 2 } else { self.depth() };
+            add(KernelConfig::new(Mainloop::TmaMma, [m, n, depth], 8, warps), 1);
+        }
+    }
+
+    fn each_tcgen05(&self, add: &mut impl FnMut(KernelConfig, u16)) {
+        for (swapped, blocks) in [(false, 1), (false, 2), (true, 1), (true, 2)] {
+            for n in (8..=256).step_by(8).filter(|&n| n % 16 == 0 || swapped && n == 8) {
+                let plain = KernelConfig::new(Mainloop::Tcgen05, [128, n, self.depth()], 16, [4, 1]);
+                let config = KernelConfig { cluster: [blocks, 1, 1], swapped, ..plain };
+                let spec = self.spec(&config);
+                let has_registers = n <= 192 || !is_scattered(spec);
+                if has_registers && (spec.major(Role::B) == Major::K || n % (32 * blocks) == 0) {
+                    add(config, 1);
+                }
+            }
         }
     }
 
@@ -114,7 +139,9 @@ impl Planner<'_> {
         let share = i64::from(self.facts.shared_bytes_per_sm) / i64::from(per_sm) - RESERVED_BYTES;
         let room = per_block.min(share) - kernels::shared_bytes_besides_stages(spec);
         spec.config.stages = (room / spec.stage_bytes()).clamp(0, spec.config.stages.into()) as u16;
-        let fits = spec.config.stages >= 3 && spec.accumulator_registers() <= most_sums(spec);
+        // With their microscales, only two stages of the least tile fit in sm_120a's shared memory.
+        let fewest = if spec.math.microscaling.is_some() { 2 } else { 3 };
+        let fits = spec.config.stages >= fewest && spec.accumulator_registers() <= most_sums(spec);
         (fits && kernels::check_config(spec, self.shape).is_ok())
             .then_some(Member { config: spec.config, per_sm })
     }
@@ -125,18 +152,22 @@ impl Planner<'_> {
     }
 }
 
+/// Whether a tensor of the epilogue is not contiguous along N, and so needs an address for each column.
+fn is_scattered(spec: &GemmSpec) -> bool {
+    spec.formats.iter().any(|&(role, format)| role.is_fused() && format.steps[1] == Step::Runtime)
+}
+
 /// The registers that sums can have without the rest of the kernel spilling.
 fn most_sums(spec: &GemmSpec) -> i64 {
     let has_tensors = spec.formats.len() > 3;
     let is_lean = spec.config.mainloop == Mainloop::Wgmma && kernels::stores_by_tma(spec) && !has_tensors;
-    let is_scattered =
-        spec.formats.iter().any(|&(role, format)| role.is_fused() && format.steps[1] == Step::Runtime);
     match (spec.config.warps[0], is_lean) {
         // Here the limit is the time that ptxas takes.
         (_, true) if spec.config.room.is_some() => 112,
         (12, false) => 80,
-        // A tensor that is not contiguous along N needs an address for each column.
-        (_, false) if is_scattered && spec.config.mainloop == Mainloop::Wgmma => 96,
+        // There FP8 is converted for `mma.sync`, in further registers.
+        _ if spec.math.promotes && matches!(spec.arch, Arch::Sm100a | Arch::Sm103a) => 64,
+        (_, false) if is_scattered(spec) && spec.config.mainloop == Mainloop::Wgmma => 96,
         // A backlog takes registers too, and so do the addresses of many narrow chunks.
         (_, false)
             if spec.config.defers

@@ -8,7 +8,7 @@ mod rates;
 use cost::Schedule;
 use family::{DEPTH_BYTES, Member};
 
-use crate::kernels::{GemmSpec, widths};
+use crate::kernels::{GemmSpec, check_mainloop, widths};
 use crate::shape::Shape;
 use crate::{Arch, DType, DeviceFacts, Epilogue, KernelConfig, Mainloop, Result, Role};
 
@@ -21,9 +21,15 @@ const TILE_OVERHEAD: u16 = 16;
 
 /// The best family of instructions for a problem.
 pub(crate) fn mainloop(shape: &Shape, arch: Arch) -> Mainloop {
-    let has_wgmma = arch == Arch::Sm90a && !matches!(shape.math.types[0], DType::F32 | DType::F64);
-    // A tensor map cannot be empty.
-    if has_wgmma && shape.m.min(shape.n).min(shape.k) > 0 { Mainloop::Wgmma } else { Mainloop::MmaSync }
+    let by_tma = match arch {
+        Arch::Sm90a => &[Mainloop::Wgmma][..],
+        _ => &[Mainloop::Tcgen05, Mainloop::TmaMma],
+    };
+    // A tensor map cannot be empty, and the wide types are too slow to need TMA.
+    let gains =
+        shape.m.min(shape.n).min(shape.k) > 0 && !matches!(shape.math.types[0], DType::F32 | DType::F64);
+    let exists = |mainloop: &Mainloop| gains && check_mainloop(*mainloop, &shape.math, arch).is_ok();
+    by_tma.iter().copied().find(exists).unwrap_or(Mainloop::MmaSync)
 }
 
 /// One problem on one kind of device.
@@ -118,10 +124,8 @@ impl<'a> Planner<'a> {
             [shape.k, shape.batch, element].into_iter().fold(self.rows() + shape.n, usize::saturating_mul);
         match config.mainloop {
             Mainloop::MmaSync => 0,
-            Mainloop::Wgmma if bytes <= SMALL_BYTES => 8,
-            Mainloop::Wgmma => {
-                (2 * DEPTH_BYTES).div_ceil(usize::from(config.tile[2]) * element).min(2) as u16
-            }
+            _ if bytes <= SMALL_BYTES => 8,
+            _ => (2 * DEPTH_BYTES).div_ceil(usize::from(config.tile[2]) * element).min(2) as u16,
         }
     }
 

@@ -22,8 +22,9 @@ pub(super) const CROWDING: f64 = 0.306;
 pub(super) const CLUSTER_CROWDING: f64 = 0.258;
 
 /// The elements of a tile that advance by a row of K in one cycle. Those of `mma.sync` and of plain multiply-adds
-/// follow from their measured peaks.
+/// follow from their measured peaks, and those of `tcgen05` from the B200's published one.
 pub(super) const WGMMA_ELEMENTS: f64 = 32.0;
+pub(super) const TCGEN05_ELEMENTS: f64 = 64.0;
 pub(super) const MMA_SYNC_ELEMENTS: f64 = 24.0;
 pub(super) const F64_ELEMENTS: f64 = 8.0;
 pub(super) const F32_ELEMENTS: f64 = 3.6;

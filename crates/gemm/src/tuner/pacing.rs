@@ -2,7 +2,7 @@
 //! values compiles nothing.
 
 use super::Trial;
-use crate::{KernelConfig, Mainloop};
+use crate::KernelConfig;
 
 /// How many of the first pass's kernels get the second.
 const KERNELS: usize = 3;
@@ -15,7 +15,7 @@ pub(super) fn variants(trials: &[Trial]) -> Vec<KernelConfig> {
     let mut variants = Vec::new();
     for (_, kernel) in timed.into_iter().take(KERNELS) {
         let mut changed = [kernel.band, 1, 8].map(|band| KernelConfig { band, ..kernel }).to_vec();
-        if kernel.mainloop == Mainloop::Wgmma {
+        if kernel.mainloop.loads_by_tma() {
             changed.extend([0, 1, 2, 4, 8].map(|prefetch| KernelConfig { prefetch, ..kernel }));
         }
         for variant in changed {

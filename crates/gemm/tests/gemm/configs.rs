@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cute_gemm::DType::{BF16, E4M3, F32, F64, I8, TF32};
+use cute_gemm::DType::{BF16, E2M1x2, E4M3, F32, F64, I8, TF32, UE4M3};
 use cute_gemm::{Arch, Error, KernelConfig, Role};
 use cute_runtime::testing::strict;
 use fastrand::Rng;
@@ -12,7 +12,7 @@ use crate::support::{Case, Fusion, Operand, test_each};
 #[test]
 fn malformed_text_is_refused() {
     let texts = [
-        ("", "it must start with `mma` or `wgmma`"),
+        ("", "it must start with `mma`, `wgmma`, `tma` or `tcgen05`"),
         ("mma stages=3 warps=2x2", "`tile` is missing"),
         ("mma tile=64x64", "`tile` must be 3 positive numbers joined by `x`, not `64x64`"),
         ("wgmma stages=0", "`stages` must be a positive number, not `0`"),
@@ -50,7 +50,10 @@ fn a_configuration_that_does_not_suit_is_refused() {
             "must be one of [216, 224, 232, 240, 248, 256]",
         ),
         (BF16, "wgmma tile=64x40x64 stages=3 warps=4x1 room=64", "its D M-major"),
-        (BF16, "mma tile=64x64x64 stages=3 warps=2x2 prefetch=2", "only wgmma has"),
+        (BF16, "mma tile=64x64x64 stages=3 warps=2x2 prefetch=2", "has no prefetch"),
+        (BF16, "tma tile=64x64x64 stages=3 warps=2x2 defer", "only wgmma has"),
+        (BF16, "tma tile=64x96x64 stages=3 warps=2x3", "up to 4 warps, or 8"),
+        (BF16, "tcgen05 tile=128x64x64 stages=3 warps=4x1", "there is no tcgen05 for bf16 on sm_90a"),
         (BF16, "wgmma tile=64x64x64 stages=3 warps=8x1", "a multiple of 64 for each warpgroup"),
         (BF16, "wgmma tile=64x64x64 stages=1 warps=4x1", "at least 2 stages"),
         (BF16, "wgmma tile=64x64x64 stages=3 warps=4x1 cluster=5x33", "at most 8 blocks"),
@@ -64,6 +67,41 @@ fn a_configuration_that_does_not_suit_is_refused() {
     let device = strict(Arch::Sm90a);
     for (dtype, config, reason) in configs {
         let message = Case::new(dtype, F32, [64; 3]).kernel(config).plan(&device).unwrap_err().to_string();
+        assert!(message.contains(reason), "{config}: {message}");
+    }
+}
+
+#[test]
+fn blackwell_refuses_what_it_does_not_have() {
+    let (plain, fp4) = (Case::new(BF16, F32, [64; 3]), Case::new(E2M1x2, F32, [64; 3]).microscaled(UE4M3));
+    let integers = Case::new(I8, F32, [64; 3]);
+    let configs = [
+        (
+            Arch::Sm100a,
+            &plain,
+            "wgmma tile=64x64x64 stages=3 warps=4x1",
+            "there is no wgmma for bf16 on sm_100a",
+        ),
+        (Arch::Sm100a, &plain, "tcgen05 tile=64x64x64 stages=3 warps=4x1", "the tile's M must be 128"),
+        (Arch::Sm100a, &plain, "tcgen05 tile=128x64x64 stages=3 warps=8x1", "its warps must be 4x1"),
+        (Arch::Sm100a, &plain, "tcgen05 tile=128x64x64 stages=3 warps=4x1 cluster=1x2", "2x1 for a pair"),
+        (Arch::Sm100a, &fp4, "tcgen05 tile=128x64x128 stages=3 warps=4x1", "a multiple of [128, 128, 32]"),
+        (
+            Arch::Sm100a,
+            &fp4,
+            "tma tile=128x128x128 stages=2 warps=2x2",
+            "no tma for microscaled e2m1x2 on sm_100a",
+        ),
+        (
+            Arch::Sm103a,
+            &integers,
+            "tcgen05 tile=128x64x128 stages=3 warps=4x1",
+            "no tcgen05 for i8 on sm_103a",
+        ),
+        (Arch::Sm120a, &plain, "tma tile=128x128x64 stages=4 warps=2x2", "101376"),
+    ];
+    for (arch, case, config, reason) in configs {
+        let message = case.clone().kernel(config).plan(&strict(arch)).unwrap_err().to_string();
         assert!(message.contains(reason), "{config}: {message}");
     }
 }

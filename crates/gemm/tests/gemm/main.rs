@@ -7,6 +7,7 @@ mod configs;
 mod hard_inputs;
 mod large_operands;
 mod mainloops;
+mod microscaling;
 mod mutation;
 mod plans;
 mod property;

@@ -1,18 +1,18 @@
-//! Both mainloops are exact on small integers, whatever their configuration.
+//! Every mainloop is exact on small integers, whatever their configuration.
 
 use std::collections::HashSet;
 
-use cute_gemm::DType::{BF16, F16, F32};
-use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, Options, Role};
-use cute_runtime::test_on_devices;
+use cute_gemm::DType::{BF16, E4M3, F16, F32, F64, I8, TF32};
+use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, Mainloop, Options, Role};
 use cute_runtime::testing::strict_with;
+use cute_runtime::{Version, test_on_devices};
 
 use crate::support::{Case, Fusion, Operand, Outcome, check_all, test_each};
 
 test_on_devices! {
     with_sms(Arch::Sm80, 1) => mma_is_exact_on_ragged_shapes, mma_is_exact_in_each_configuration;
     with_sms(Arch::Sm90a, 4) => wgmma_is_exact_on_ragged_shapes, wgmma_is_exact_in_each_configuration,
-        one_kernel_takes_each_of_its_widths;
+        one_kernel_takes_each_of_its_widths, tma_is_exact_in_each_configuration;
     with_sms(Arch::Sm90a, 2) => persistent_blocks_take_three_tiles_or_more;
 }
 
@@ -82,6 +82,89 @@ fn wgmma_is_exact_in_each_configuration(device: &Device) {
     check_all(device, configured_cases(Arch::Sm90a, &configs));
 }
 
+/// Hopper has all of this mainloop's instructions, so its hardware can check it too.
+fn tma_is_exact_in_each_configuration(device: &Device) {
+    let configs = [
+        "tma tile=128x256x32 stages=4 warps=2x4",
+        "tma tile=128x128x64 stages=3 warps=2x4 prefetch=2",
+        "tma tile=256x64x32 stages=4 warps=4x2 swizzle=32 band=1",
+        "tma tile=64x128x64 stages=4 warps=2x2",
+        "tma tile=64x96x64 stages=2 warps=2x2 swizzle=16 band=3",
+        "tma tile=32x64x128 stages=3 warps=1x2 splits=2",
+        "tma tile=64x16x64 stages=8 warps=4x1 swap",
+    ];
+    // Each block takes at least three tiles, and the stages do not divide a tile's K.
+    let m = 64 * 3 * device.facts().sm_count as usize * 2 - 9;
+    let persistent =
+        Case::new(BF16, BF16, [m, 136, 192]).plus(1.0).kernel("tma tile=64x128x64 stages=4 warps=2x2");
+    check_all(device, configured_cases(device.facts().arch, &configs).into_iter().chain([persistent]));
+}
+
+#[test]
+fn tcgen05_is_exact_in_each_configuration() {
+    let device = &with_sms(Arch::Sm100a, 4);
+    let configs = [
+        "tcgen05 tile=128x256x64 stages=4 warps=4x1",
+        "tcgen05 tile=128x256x64 stages=6 warps=4x1 cluster=2x1",
+        "tcgen05 tile=128x128x32 stages=5 warps=4x1 cluster=2x1 swizzle=64 band=1",
+        "tcgen05 tile=128x96x128 stages=2 warps=4x1 prefetch=2",
+        "tcgen05 tile=128x32x16 stages=7 warps=4x1 swizzle=16 splits=2",
+        "tcgen05 tile=128x64x64 stages=3 warps=4x1 cluster=2x1 swizzle=32 swap",
+    ];
+    // Each block takes at least five tiles, so that both tiles of sums are used again.
+    let m = 128 * 3 * device.facts().sm_count as usize - 9;
+    let persistent = ["1x1", "2x1"].map(|cluster| {
+        let config = format!("tcgen05 tile=128x128x64 stages=5 warps=4x1 cluster={cluster}");
+        Case::new(BF16, BF16, [m, 136, 192]).plus(1.0).kernel(&config)
+    });
+    check_all(device, configured_cases(device.facts().arch, &configs).into_iter().chain(persistent));
+}
+
+#[test]
+fn mma_runs_on_every_target() {
+    test_each(Arch::ALL, |&&arch| {
+        let cases = configured_cases(arch, &["mma tile=128x128x64 stages=3 warps=2x4"]);
+        cases.iter().try_for_each(|case| case.check(&with_sms(arch, 4)).map(drop))
+    });
+}
+
+#[test]
+fn each_target_gets_its_best_mainloop() -> Outcome {
+    use Mainloop::*;
+    let large = |dtype| Case::new(dtype, F32, [4096; 3]);
+    let block_scaled = large(E4M3).with(Role::ScaleA, Operand::row_major(F32, [4096, 32]));
+    let cases = [
+        (large(BF16), [Wgmma, Tcgen05, Tcgen05, TmaMma]),
+        (large(TF32), [Wgmma, Tcgen05, Tcgen05, TmaMma]),
+        (large(E4M3), [Wgmma, Tcgen05, Tcgen05, TmaMma]),
+        (large(I8), [Wgmma, Tcgen05, TmaMma, TmaMma]),
+        (block_scaled, [Wgmma, TmaMma, TmaMma, TmaMma]),
+        (large(F64), [MmaSync; 4]),
+    ];
+    for (case, expected) in cases {
+        for (arch, expected) in
+            [Arch::Sm90a, Arch::Sm100a, Arch::Sm103a, Arch::Sm120a].into_iter().zip(expected)
+        {
+            let chosen = Blueprint::new(&DeviceFacts::typical(arch), &case.problem(), case.options)?;
+            assert_eq!(chosen.kernel().mainloop, expected, "{chosen}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_unknown_gpu_gets_the_best_portable_kernel() -> Outcome {
+    let gpus = [((8, 7), Arch::Sm86), ((11, 0), Arch::Sm89), ((12, 1), Arch::Sm89), ((15, 0), Arch::Sm89)];
+    for ((major, minor), portable) in gpus {
+        let mut facts = DeviceFacts::typical(Arch::Sm120a);
+        facts.arch = Arch::newest_for((major, minor)).ok_or("it has no target")?;
+        facts.compute_capability = Version(major, minor);
+        let chosen = Blueprint::new(&facts, &Case::new(BF16, BF16, [4096; 3]).problem(), Options::default())?;
+        assert!(chosen.ptx()?.contains(&format!(".target {portable}\n")), "{chosen}");
+    }
+    Ok(())
+}
+
 fn persistent_blocks_take_three_tiles_or_more(device: &Device) {
     // Each stage count leaves room for one block on an SM, and none divides the three tiles of K.
     let m = 128 * 2 * device.facts().sm_count as usize - 9;
@@ -103,8 +186,9 @@ fn persistent_blocks_take_three_tiles_or_more(device: &Device) {
 #[test]
 fn the_kernels_for_large_shapes_have_no_bank_conflicts() {
     let transpositions = [None, Some(Role::A), Some(Role::B), Some(Role::D)];
-    let cases =
-        [Arch::Sm80, Arch::Sm90a].into_iter().flat_map(|arch| transpositions.map(|role| (arch, role)));
+    let cases = [Arch::Sm80, Arch::Sm90a, Arch::Sm100a, Arch::Sm120a]
+        .into_iter()
+        .flat_map(|arch| transpositions.map(|role| (arch, role)));
     test_each(cases, |&(arch, transposed)| {
         let square = |side| {
             let case = Case::new(BF16, BF16, [side; 3]);
@@ -118,7 +202,10 @@ fn the_kernels_for_large_shapes_have_no_bank_conflicts() {
         square(256).kernel(&large.kernel().to_string()).check(&device)?;
         let [report] = &device.take_reports()[..] else { panic!("nothing needs repacking") };
         let counters = report.profile.total;
-        assert!(counters.tensor_core_instructions > 0 && counters.shared_store_requests > 0);
+        let stages_results = arch != Arch::Sm120a;
+        assert!(
+            counters.tensor_core_instructions > 0 && (counters.shared_store_requests > 0) == stages_results
+        );
         assert_eq!(counters.bank_conflicts(), 0, "{}", report.profile);
         Ok(())
     });

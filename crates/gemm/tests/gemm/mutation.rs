@@ -3,7 +3,7 @@
 
 use std::sync::Mutex;
 
-use cute_gemm::DType::{BF16, E4M3, F32};
+use cute_gemm::DType::{BF16, E2M1x2, E4M3, F32, UE4M3, UE8M0};
 use cute_gemm::{Arch, DType, Device, Error, Role};
 use cute_runtime::testing::strict_with;
 
@@ -12,7 +12,7 @@ use crate::support::{Case, Operand, Outcome, Trial, test_each};
 /// A mutant may run clean under this many schedules before it counts as unreported.
 const SCHEDULES: u64 = 4;
 
-const SYNCHRONISING: [&str; 13] = [
+const SYNCHRONISING: [&str; 16] = [
     "bar.",
     "barrier.",
     "fence.",
@@ -26,6 +26,9 @@ const SYNCHRONISING: [&str; 13] = [
     "wgmma.fence",
     "wgmma.commit_group",
     "wgmma.wait_group",
+    "tcgen05.commit",
+    "tcgen05.fence",
+    "tcgen05.wait",
 ];
 
 fn synchronises(line: &str) -> bool {
@@ -167,4 +170,48 @@ fn wgmma_with_deferred_stores() -> Outcome {
     // Each store frees a buffer for the next. The same code ends the kernel, where there is no next.
     let exempt = ["cp.async.bulk.commit_group;", "cp.async.bulk.wait_group.read 0;"];
     assert_deletions_are_reported(Arch::Sm90a, 1, &case, &exempt)
+}
+
+#[test]
+fn tcgen05() -> Outcome {
+    let case = after_a_repack(BF16, [5 * 128, 128]).kernel("tcgen05 tile=128x128x64 stages=3 warps=4x1");
+    // Tensor memory is freed behind a barrier of its own. Here those of the staged stores would do.
+    assert_deletions_are_reported(Arch::Sm100a, 1, &case, &["bar.sync 0;"])
+}
+
+#[test]
+fn tcgen05_in_pairs() -> Outcome {
+    let case = after_a_repack(BF16, [10 * 128, 128])
+        .kernel("tcgen05 tile=128x128x64 stages=3 warps=4x1 cluster=2x1");
+    assert_deletions_are_reported(Arch::Sm103a, 2, &case, &[])
+}
+
+#[test]
+fn tcgen05_with_microscales() -> Outcome {
+    let case = after_a_repack(E4M3, [4 * 128, 128]).microscaled(UE8M0);
+    // This D is stored without staging, so no barrier of that hides a missing one.
+    let case = case.with(Role::D, Operand::strided(F32, [4 * 128, 128], [256, 2]));
+    assert_deletions_are_reported(
+        Arch::Sm100a,
+        1,
+        &case.kernel("tcgen05 tile=128x128x128 stages=3 warps=4x1"),
+        &[],
+    )
+}
+
+#[test]
+fn tma() -> Outcome {
+    let case = after_a_repack(BF16, [6 * 64, 64]).kernel("tma tile=64x64x64 stages=3 warps=2x2");
+    assert_deletions_are_reported(Arch::Sm120a, 1, &case, &[])
+}
+
+#[test]
+fn tma_with_microscales() -> Outcome {
+    let case = after_a_repack(E2M1x2, [2 * 128, 128]).microscaled(UE4M3);
+    assert_deletions_are_reported(
+        Arch::Sm120a,
+        1,
+        &case.kernel("tma tile=128x128x128 stages=2 warps=2x4"),
+        &[],
+    )
 }

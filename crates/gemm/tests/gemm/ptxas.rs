@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::process::Command;
 
-use cute_gemm::DType::{BF16, E4M3, E5M2, F16, F32, F64, I8, I32, TF32};
+use cute_gemm::DType::{BF16, E2M1x2, E4M3, E5M2, F16, F32, F64, I8, I32, TF32, UE4M3, UE8M0};
 use cute_gemm::{Arch, Blueprint, DType, DeviceFacts, Role};
 
 use crate::support::{Case, Fusion, Operand, Outcome, test_each};
 
 const SIDE: usize = 4096;
-const FAMILIES: [Arch; 2] = [Arch::Sm89, Arch::Sm90a];
+const FAMILIES: [Arch; 4] = [Arch::Sm89, Arch::Sm90a, Arch::Sm100a, Arch::Sm120a];
 
 fn assemble(&(arch, ref case): &(Arch, Case)) -> Outcome {
     let blueprint = Blueprint::new(&DeviceFacts::typical(arch), &case.problem(), case.options)?;
@@ -36,7 +36,7 @@ fn large(input: DType, output: DType) -> Case {
     Case::new(input, output, [SIDE; 3])
 }
 
-fn assemble_in_both_families(cases: impl IntoIterator<Item = Case>) {
+fn assemble_in_each_family(cases: impl IntoIterator<Item = Case>) {
     test_each(cases.into_iter().flat_map(|case| FAMILIES.map(|arch| (arch, case.clone()))), assemble);
 }
 
@@ -46,13 +46,28 @@ fn every_type() {
     let types =
         [(F16, F16), (BF16, F32), (TF32, F32), (F32, F32), (F64, F64), (I8, I32), (E4M3, BF16), (E5M2, F32)];
     let fast = Case { fast_accumulation: true, ..large(E4M3, F16) };
-    assemble_in_both_families(types.map(|(input, output)| large(input, output)).into_iter().chain([fast]));
+    assemble_in_each_family(types.map(|(input, output)| large(input, output)).into_iter().chain([fast]));
 }
 
 #[test]
 #[ignore = "needs ptxas"]
 fn every_target() {
-    test_each(Arch::ALL.iter().map(|&arch| (arch, large(BF16, BF16))), assemble);
+    let cases = [
+        large(BF16, BF16),
+        large(I8, I32),
+        large(BF16, BF16).kernel("mma tile=128x128x64 stages=3 warps=2x4"),
+    ];
+    test_each(Arch::ALL.iter().flat_map(|&arch| cases.clone().map(|case| (arch, case))), assemble);
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn every_microscaled_format() {
+    let formats = [(E4M3, UE8M0), (E2M1x2, UE8M0), (E2M1x2, UE4M3)];
+    let cases = formats.map(|(element, scale)| large(element, BF16).microscaled(scale));
+    let fused = large(E2M1x2, BF16).grouped(&[0; 8]).microscaled(UE4M3).fused(Fusion::Swiglu);
+    let on = |arch| cases.iter().chain([&fused]).map(move |case| (arch, case.clone())).collect::<Vec<_>>();
+    test_each([Arch::Sm100a, Arch::Sm103a, Arch::Sm120a].into_iter().flat_map(on), assemble);
 }
 
 #[test]
@@ -63,7 +78,7 @@ fn every_layout() {
         roles.iter().fold(large(dtype, dtype).plus(1.0), turn)
     };
     let odd = Operand::strided(BF16, [SIDE - 1; 2], [SIDE as i64 - 1, 1]);
-    assemble_in_both_families([
+    assemble_in_each_family([
         transposed(BF16, &[]),
         transposed(BF16, &[Role::B]),
         transposed(BF16, &[Role::A, Role::B, Role::C, Role::D]),
@@ -82,7 +97,7 @@ fn every_layout() {
 fn every_ready_made_epilogue() {
     let in_bf16 = [Fusion::BiasRelu, Fusion::BiasGelu, Fusion::Silu, Fusion::Residual, Fusion::Swiglu];
     let to_fp8 = large(BF16, E4M3).fused(Fusion::Scale);
-    assemble_in_both_families(
+    assemble_in_each_family(
         in_bf16.map(|fusion| large(BF16, BF16).fused(fusion)).into_iter().chain([to_fp8]),
     );
 }
@@ -94,7 +109,7 @@ fn every_granularity_of_scales() {
     let scaled = |input, [a, b]: [_; 2]| {
         large(input, BF16).with(Role::ScaleA, scales(a)).with(Role::ScaleB, scales(b))
     };
-    assemble_in_both_families([
+    assemble_in_each_family([
         scaled(E4M3, [[1, 1], [1, 1]]),
         scaled(E4M3, [[SIDE, 1], [1, SIDE]]),
         scaled(E4M3, [[SIDE, blocks], [blocks, blocks]]),
@@ -119,13 +134,15 @@ fn every_kernel_of_a_sweep_of_m() {
         |m| Case::new(E4M3, BF16, [m, 7168, 2048]),
         |m| Case::new(BF16, BF16, [8 * m, 2048, 1408]).grouped(&[0; 8]),
     ];
-    let (facts, mut cases) = (DeviceFacts::typical(Arch::Sm90a), HashMap::new());
-    for (kind, m) in (0..kinds.len()).flat_map(|kind| (8..=8192).step_by(8).map(move |m| (kind, m))) {
-        let case = kinds[kind](m);
-        let mut kernel = Blueprint::new(&facts, &case.problem(), case.options).unwrap().kernel();
-        (kernel.splits, kernel.prefetch) = (kernel.splits.min(2), 0);
-        kernel.tile[1] = kernel.room.unwrap_or(kernel.tile[1]);
-        cases.insert((kind, kernel), (Arch::Sm90a, case));
+    let mut cases = HashMap::new();
+    for facts in [Arch::Sm90a, Arch::Sm100a, Arch::Sm120a].map(DeviceFacts::typical) {
+        for (kind, m) in (0..kinds.len()).flat_map(|kind| (8..=8192).step_by(8).map(move |m| (kind, m))) {
+            let case = kinds[kind](m);
+            let mut kernel = Blueprint::new(&facts, &case.problem(), case.options).unwrap().kernel();
+            (kernel.splits, kernel.prefetch) = (kernel.splits.min(2), 0);
+            kernel.tile[1] = kernel.room.unwrap_or(kernel.tile[1]);
+            cases.insert((kind, kernel), (facts.arch, case));
+        }
     }
     test_each(cases.into_values(), assemble);
 }

@@ -1,14 +1,23 @@
 //! Draws a valid GEMM: nothing that comes from here may be refused.
 
-use cute_gemm::DType::{self, BF16, E4M3, E5M2, F16, F32, F64, I8, I32};
+use cute_gemm::DType::{self, BF16, E2M1x2, E4M3, E5M2, F16, F32, F64, I8, I32, UE4M3, UE8M0};
 use cute_gemm::{Arch, MatLayout, Role};
 use fastrand::Rng;
 
 use crate::support::{Case, Data, Fusion, Operand};
 
+/// A case for Ampere, Ada or Hopper.
 pub(super) fn case(seed: u64) -> (Arch, Case) {
     let mut rng = Rng::with_seed(seed);
     let arch = if rng.bool() { Arch::Sm90a } else { [Arch::Sm80, Arch::Sm86, Arch::Sm89][rng.usize(..3)] };
+    for_target(arch, seed, rng)
+}
+
+pub(super) fn case_for(arch: Arch, seed: u64) -> (Arch, Case) {
+    for_target(arch, seed, Rng::with_seed(seed ^ (arch as u64) << 32))
+}
+
+fn for_target(arch: Arch, seed: u64, mut rng: Rng) -> (Arch, Case) {
     let is_tidy = rng.bool();
     (arch, Case { seed, ..Draw { rng, arch, is_tidy }.case() }.arch(arch))
 }
@@ -35,6 +44,13 @@ impl Draw {
 
     fn case(&mut self) -> Case {
         let input = self.dtype(&[F16, BF16, F16, BF16, F32, F32, F64, I8, E4M3, E5M2, E4M3]);
+        let microscale =
+            (self.arch >= Arch::Sm100a && self.one_in(4)).then(|| self.pick(&[UE8M0, UE8M0, UE4M3]));
+        let input = match microscale {
+            Some(UE8M0) => self.pick(&[E4M3, E5M2, E2M1x2]),
+            Some(_) => E2M1x2,
+            None => input,
+        };
         let fusion = if self.one_in(3) { Fusion::None } else { self.pick(&Fusion::ALL) };
         let matrices = self.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 5, 0]);
         let is_grouped = self.one_in(5);
@@ -64,6 +80,9 @@ impl Draw {
             1 => case.in_place = !fusion.pairs(Role::D),
             _ => {}
         }
+        if let Some(scale) = microscale {
+            self.microscales(&mut case, scale, [stack, matrices]);
+        }
         self.scales(&mut case, input, matrices);
 
         case.alpha = self.pick(&[1.0, 1.0, 1.0, 1.0, 1.0, -2.0, -2.0, 0.5, 0.75, 0.0]);
@@ -87,6 +106,7 @@ impl Draw {
             _ if self.one_in(8) => self.dtype(&[F16, BF16, F32, F64, E4M3, E5M2, I8, I32]),
             I8 => self.pick(&[I32, I32, I32, F32, F16, BF16, I8]),
             E4M3 | E5M2 => self.pick(&[F32, F16, BF16, BF16, input]),
+            E2M1x2 => self.pick(&[F32, F16, BF16]),
             _ => self.pick(&[input, input, F32]),
         }
     }
@@ -169,6 +189,16 @@ impl Draw {
         self.input(dtype, [rows, columns, matrices])
     }
 
+    /// Their rows of tiles may have gaps, and one matrix of them may serve all.
+    fn microscales(&mut self, case: &mut Case, scale: DType, matrices: [usize; 2]) {
+        for (role, matrices) in [Role::MicroscaleA, Role::MicroscaleB].into_iter().zip(matrices) {
+            let extents = case.microscale_extents(role, scale);
+            let scales = Operand::strided(scale, extents, [(extents[1] + self.pick(&[0, 0, 48])) as i64, 1]);
+            let scales = scales.batched(if self.one_in(4) { 1 } else { matrices });
+            case.operands.insert(role, scales.starting_at(self.pick(&[0, 16])));
+        }
+    }
+
     /// Scales for the whole tensor, each row or each block, mostly where 8-bit inputs need them.
     fn scales(&mut self, case: &mut Case, input: DType, matrices: usize) {
         let [m, n, k] = case.extents();
@@ -178,7 +208,8 @@ impl Draw {
             }
             let has_blocks = role == Role::ScaleB || case.group_sizes.is_none();
             let across = self.pick(&[1, extent, if has_blocks { extent.div_ceil(128) } else { extent }]);
-            let along = if is_fp8(input) && self.rng.bool() { k.div_ceil(128) } else { 1 };
+            let is_plain_fp8 = is_fp8(input) && !case.operands.contains_key(&Role::MicroscaleA);
+            let along = if is_plain_fp8 && self.rng.bool() { k.div_ceil(128) } else { 1 };
             let scales = self.input(F32, [across, along, matrices]);
             case.operands.insert(role, if role == Role::ScaleA { scales } else { scales.transposed() });
         }
@@ -187,7 +218,8 @@ impl Draw {
     fn force_kernel(&mut self, case: Case, input: DType) -> Case {
         let has_wgmma = self.arch == Arch::Sm90a && (case.tf32 || !matches!(input, F32 | F64));
         // Promoted FP8 sums fix the tile's K.
-        let depth = if is_fp8(input) { 128 } else { self.pick(&[64, 128, 128]) } / input.bytes();
+        let depth =
+            if is_fp8(input) || input == E2M1x2 { 128 } else { self.pick(&[64, 128, 128]) } / input.bytes();
         // A tile must not straddle blocks of scales.
         let has_blocks = |role, side: usize| {
             let scales = case.operands.get(&role).map(|scales| scales.layout.extents()[side]);
@@ -195,7 +227,29 @@ impl Draw {
         };
         let has_any_blocks = has_blocks(Role::ScaleA, 0) || has_blocks(Role::ScaleB, 1);
         let may_split = case.group_sizes.is_none();
-        let (mainloop, [m, n], warps, schedule) = if has_wgmma && !self.one_in(5) {
+        let is_microscaled = case.operands.contains_key(&Role::MicroscaleA);
+        let scales_along_k = [(Role::ScaleA, 1), (Role::ScaleB, 0)].iter().any(|(role, mode)| {
+            case.operands.get(role).is_some_and(|scales| scales.layout.extents()[*mode] > 1)
+        });
+        let has_tcgen05 = (self.arch == Arch::Sm100a || self.arch == Arch::Sm103a && input != I8)
+            && (case.tf32 || !matches!(input, F32 | F64))
+            && !scales_along_k;
+        let (mainloop, [m, n], warps, schedule) = if has_tcgen05 && (is_microscaled || !self.one_in(4)) {
+            let widths = [128, 256, 32, 64, 96, 224];
+            let columns = self.pick(
+                &widths[..if is_microscaled {
+                    2
+                } else if has_any_blocks {
+                    4
+                } else {
+                    6
+                }],
+            );
+            let schedule = self.pick(&["", "prefetch=2", "cluster=2x1", "cluster=2x1 prefetch=3"]);
+            ("tcgen05", [128, columns], "4x1", schedule.to_owned())
+        } else if is_microscaled {
+            ("tma", [128, 128], self.pick(&["2x4", "4x2", "2x2"]), self.pick(&["", "prefetch=2"]).to_owned())
+        } else if has_wgmma && !self.one_in(5) {
             let blocks =
                 [(64, "4x1"), (128, "8x1"), (128, "4x1"), (256, "8x1"), (64, "8x1 pingpong"), (192, "12x1")];
             let (rows, warps) = self.pick(&blocks[..blocks.len() - usize::from(has_any_blocks)]);
@@ -218,9 +272,20 @@ impl Draw {
                 ([96, 64], "2x2"),
             ];
             let (tile, warps) = self.pick(&tiles[..tiles.len() - usize::from(has_any_blocks)]);
-            ("mma", tile, warps, String::new())
+            (
+                if self.arch >= Arch::Sm100a && !self.one_in(3) { "tma" } else { "mma" },
+                tile,
+                warps,
+                String::new(),
+            )
         };
         let (stages, swizzle, band) = (self.rng.u8(2..=4), self.pick(&[16, 32, 64, 128]), self.rng.u8(1..=4));
+        // The larger tiles leave no room for more.
+        let stages = if self.arch >= Arch::Sm100a && m + n >= 256 {
+            stages.min(if mainloop == "tma" { 2 } else { 3 })
+        } else {
+            stages
+        };
         let splits = if may_split { self.pick(&[1, 1, 1, 2, 3, 9]) } else { 1 };
         let swap = if may_split && !case.fusion.pairs(Role::D) && self.one_in(3) { "swap" } else { "" };
         let tile = format!("tile={m}x{n}x{depth} warps={warps} {schedule} splits={splits} {swap}");

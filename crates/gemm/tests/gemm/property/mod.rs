@@ -4,10 +4,10 @@ mod draw;
 
 use std::ops::Range;
 
-use cute_gemm::{Blueprint, DeviceFacts};
+use cute_gemm::{Arch, Blueprint, DeviceFacts};
 use cute_runtime::testing::strict_with;
 
-use crate::support::test_each;
+use crate::support::{Case, test_each};
 
 fn seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var("CUTE_SEEDS") else { return usual };
@@ -15,19 +15,31 @@ fn seeds(usual: Range<u64>) -> Range<u64> {
     ends.unwrap_or_else(|| panic!("CUTE_SEEDS is `{text}`, but must be a range such as 100..200"))
 }
 
-#[test]
-fn random_gemms_match_the_reference() {
-    test_each(seeds(0..100).map(draw::case), |(arch, case)| {
+const BLACKWELL: [Arch; 3] = [Arch::Sm100a, Arch::Sm103a, Arch::Sm120a];
+
+fn match_on_the_virtual_gpu(cases: impl Iterator<Item = (Arch, Case)>) {
+    test_each(cases, |(arch, case)| {
         // Few SMs make the planner pick large tiles, and give a persistent block several.
         let sms = [8, 8, 132][case.seed as usize % 3];
         case.check(&strict_with(*arch, |options| options.sm_count(sms).seed(case.seed))).map(drop)
     });
 }
 
+#[test]
+fn random_gemms_match_the_reference() {
+    match_on_the_virtual_gpu(seeds(0..100).map(draw::case));
+}
+
+#[test]
+fn random_gemms_match_on_blackwell() {
+    match_on_the_virtual_gpu(seeds(0..40).flat_map(|seed| BLACKWELL.map(|arch| draw::case_for(arch, seed))));
+}
+
 /// Generating a kernel takes far less time than running it, so this can afford many more seeds.
 #[test]
 fn random_gemms_have_kernels() {
-    test_each(seeds(100..700).map(draw::case), |(arch, case)| {
+    let newer = seeds(100..200).flat_map(|seed| BLACKWELL.map(|arch| draw::case_for(arch, seed)));
+    test_each(seeds(100..700).map(draw::case).chain(newer), |(arch, case)| {
         Ok(Blueprint::new(&DeviceFacts::typical(*arch), &case.problem(), case.options)?.ptx().map(drop)?)
     });
 }
@@ -41,7 +53,11 @@ mod gpu {
     #[ignore = "needs an NVIDIA GPU"]
     fn random_gemms_match_the_reference() {
         on_gpu(|device| {
-            let cases = (seeds(0..2000).map(draw::case)).filter(|(arch, _)| device.facts().runs(*arch));
+            let own = BLACKWELL
+                .into_iter()
+                .flat_map(|arch| seeds(0..1000).map(move |seed| draw::case_for(arch, seed)));
+            let cases =
+                seeds(0..2000).map(draw::case).chain(own).filter(|(arch, _)| device.facts().runs(*arch));
             test_each(cases, |(_, case)| case.check(device).map(drop));
         });
     }

@@ -2,6 +2,7 @@
 
 mod case;
 mod fusion;
+mod microscales;
 mod operand;
 mod trial;
 mod verify;

@@ -55,7 +55,8 @@ impl Operand {
     }
 
     pub(crate) fn scalar(&self) -> Scalar {
-        Scalar::named(self.layout.dtype().name()).expect("the reference knows every type that a GEMM takes")
+        // The reference does not know FP4 and microscales, which are bytes to everything but `dequantise`.
+        Scalar::named(self.layout.dtype().name()).unwrap_or(Scalar::I8)
     }
 
     /// The byte offset of each element in the first `rows` rows of each matrix.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cute_gemm::{Buffer, Device, Epilogue, Gemm, MatMut, MatRef, Plan, Result, Role, Stream};
 use cute_sys::Scalar;
 
-use super::{Case, Data, Fusion, Operand};
+use super::{Case, Data, Fusion, Operand, microscales};
 
 /// The poison after an output's last element. An input has none, so that reading on is out of bounds.
 const GUARD_BYTES: usize = 512;
@@ -69,6 +69,10 @@ impl Trial {
             call = match role {
                 Role::ScaleA => call.scale_a(read(role, buffer)?),
                 Role::ScaleB => call.scale_b(read(role, buffer)?),
+                Role::MicroscaleA => {
+                    let (&other, of_b) = buffers.next().expect("microscales come in twos");
+                    call.microscales(read(role, buffer)?, read(other, of_b)?)
+                }
                 Role::Input(name) => call.input(name, read(role, buffer)?),
                 Role::Output(name) => call.output(name, write(role, buffer)?),
                 _ => {
@@ -111,7 +115,9 @@ fn initial_bytes(case: &Case, role: Role, operand: &Operand, seed: u64) -> Vec<u
     let is_read = match role {
         Role::GroupSizes => return Scalar::I32.encode(case.group_sizes.iter().flatten().map(|&n| n.into())),
         Role::GroupOverrun => return Scalar::I32.encode([0.0]),
-        Role::A | Role::B | Role::ScaleA | Role::ScaleB => case.alpha != 0.0,
+        Role::A | Role::B | Role::ScaleA | Role::ScaleB | Role::MicroscaleA | Role::MicroscaleB => {
+            case.alpha != 0.0
+        }
         Role::C => case.beta != 0.0,
         Role::D => case.in_place && case.beta != 0.0,
         _ => matches!(role, Role::Input(_)),
@@ -120,10 +126,13 @@ fn initial_bytes(case: &Case, role: Role, operand: &Operand, seed: u64) -> Vec<u
     let guard = if matches!(role, Role::D | Role::Output(_)) { GUARD_BYTES / scalar.bytes() } else { 0 };
     let mut bytes = scalar.poison(operand.end() + guard);
     if is_read {
-        let values = match case.data {
-            Data::SmallIntegers => scalar.random_integers(extents.iter().product(), 3, seed),
-            Data::Normal => scalar.random_normal(extents.iter().product(), seed),
-        };
+        let count = extents.iter().product();
+        let values = microscales::random_bytes(operand.layout.dtype(), count, seed).unwrap_or_else(|| {
+            match case.data {
+                Data::SmallIntegers => scalar.random_integers(count, 3, seed),
+                Data::Normal => scalar.random_normal(count, seed),
+            }
+        });
         for (at, value) in operand.byte_offsets(extents[0]).zip(values.chunks(scalar.bytes())) {
             bytes[at..at + value.len()].copy_from_slice(value);
         }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use cute_gemm::Role;
 use cute_sys::{Accumulation, Check, Geometry, Position, Scalar, View};
 
+use super::microscales::dequantise;
 use super::{Data, Outcome, Trial};
 
 /// The rows, columns and depth that share one block scale.
@@ -23,6 +24,11 @@ impl Trial {
             Some(groups) => (0..).zip(groups).map(|(at, rows)| Part { rows, matrices: at..at + 1 }).collect(),
             None => vec![Part { rows: 0..rows, matrices: 0..matrices }],
         };
+        let dequantised = self.case.operands.contains_key(&Role::MicroscaleA).then(|| {
+            let in_b = parts.last().map_or(0, |part| part.matrices.end);
+            [(Role::A, matrices), (Role::B, in_b)]
+                .map(|(role, count)| dequantise(&self.case, role, |role| &self.initial[&role], count))
+        });
         for (role, columns) in self.case.fusion.tensors(self.case.extents()[1]) {
             if matches!(role, Role::Input(_)) {
                 continue;
@@ -30,7 +36,8 @@ impl Trial {
             let written = self.download(role)?;
             for part in parts.iter().filter(|part| part.rows.len() * part.matrices.len() * columns > 0) {
                 let output = self.view(role, &written, part, part.rows.clone(), columns)?;
-                let (rows, report) = (&part.rows, self.check_of(role, part)?.run(output));
+                let (rows, report) =
+                    (&part.rows, self.check_of(role, part, dequantised.as_ref())?.run(output));
                 report.map_err(|error| format!("in rows {rows:?} of {role}: {error}"))?;
             }
             self.verify_guards(role, written, parts.last().map_or(0, |part| part.rows.end))?;
@@ -97,15 +104,33 @@ impl Trial {
         scale(Role::ScaleA, 0, at.row) * scale(Role::ScaleB, 1, at.col)
     }
 
-    fn check_of(&self, output: Role, part: &Part) -> Outcome<Check<'_>> {
+    /// A and B of `part`, from the numbers that [`dequantise`] gives.
+    fn dequantised_factors<'a>(&self, [a, b]: &'a [Vec<u8>; 2], part: &Part) -> Outcome<[View<'a>; 2]> {
+        let ([m, n, k], count, first) = (self.case.extents(), part.matrices.len(), part.matrices.start);
+        let k = self.case.numbers(k);
+        let (extents, strides) = ([count, part.rows.len(), k], [m * k, k, 1].map(|stride| stride as i64));
+        let a = View::new(a, Scalar::F32, Geometry { offset: part.rows.start * k, extents, strides })?;
+        let (extents, strides) = ([count, k, n], [n * k, 1, k].map(|stride| stride as i64));
+        Ok([a, View::new(b, Scalar::F32, Geometry { offset: first * n * k, extents, strides })?])
+    }
+
+    fn check_of<'a>(
+        &'a self,
+        output: Role,
+        part: &Part,
+        dequantised: Option<&'a [Vec<u8>; 2]>,
+    ) -> Outcome<Check<'a>> {
         let (case, [_, n, k]) = (&self.case, self.case.extents());
         let input = |role, rows, columns| self.view(role, &self.initial[&role], part, rows, columns);
         let (first_row, first_matrix) = (part.rows.start, part.matrices.start);
         let in_whole =
             move |at: Position| Position { row: at.row + first_row, batch: at.batch + first_matrix, ..at };
 
-        let a = input(Role::A, part.rows.clone(), k)?;
-        let mut check = Check::new(a, input(Role::B, 0..k, n)?).alpha(case.alpha);
+        let [a, b] = match dequantised {
+            Some(factors) => self.dequantised_factors(factors, part)?,
+            None => [input(Role::A, part.rows.clone(), k)?, input(Role::B, 0..k, n)?],
+        };
+        let mut check = Check::new(a, b).alpha(case.alpha);
         if case.in_place || case.operands.contains_key(&Role::C) {
             let c = if case.in_place { Role::D } else { Role::C };
             check = check.add(case.beta, input(c, part.rows.clone(), n)?);
@@ -117,7 +142,8 @@ impl Trial {
             check = check.exact();
         }
         if case.operands.contains_key(&Role::ScaleA) || case.operands.contains_key(&Role::ScaleB) {
-            check = check.block_scales(SCALE_BLOCK, move |at, block| self.scale(in_whole(at), block));
+            check = check
+                .block_scales(case.numbers(SCALE_BLOCK), move |at, block| self.scale(in_whole(at), block));
         }
         if case.fusion.approximates(output) {
             let error = if a.scalar() == Scalar::F64 { 1e-13 } else { 2e-6 };
