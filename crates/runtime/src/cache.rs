@@ -2,10 +2,11 @@
 
 use std::{
     any::{Any, TypeId},
-    collections::HashMap,
     hash::Hash,
     sync::{Arc, Mutex},
 };
+
+use rustc_hash::FxHashMap;
 
 use crate::lock;
 
@@ -17,7 +18,7 @@ type Slot<V> = Arc<Mutex<Option<Arc<V>>>>;
 
 struct Table<K, V> {
     /// Each slot with the number of its last look-up.
-    slots: HashMap<K, (Slot<V>, u64)>,
+    slots: FxHashMap<K, (Slot<V>, u64)>,
     lookups: u64,
 }
 
@@ -44,7 +45,7 @@ impl<K: Hash + Eq, V> Table<K, V> {
 
 /// One [`Table`] for each pair of key and value types.
 #[derive(Default)]
-pub(crate) struct Cache(Mutex<HashMap<TypeId, Box<dyn Any + Send>>>);
+pub(crate) struct Cache(Mutex<FxHashMap<TypeId, Box<dyn Any + Send>>>);
 
 impl Cache {
     pub(crate) fn get_or_make<K, V, E>(
@@ -80,7 +81,7 @@ impl Cache {
         let mut tables = lock(&self.0);
         let table = tables
             .entry(TypeId::of::<Table<K::Owned, V>>())
-            .or_insert_with(|| Box::new(Table::<K::Owned, V> { slots: HashMap::new(), lookups: 0 }));
+            .or_insert_with(|| Box::new(Table::<K::Owned, V> { slots: FxHashMap::default(), lookups: 0 }));
         let table: &mut Table<K::Owned, V> =
             table.downcast_mut().expect("a table is filed under its own type");
         table.lookups += 1;

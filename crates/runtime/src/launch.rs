@@ -288,13 +288,14 @@ impl Stream {
         if let Some(branch) = &*locked.branch {
             branch.capture.keep(&function.0);
         }
+        let is_captured = locked.branch.is_some();
         locked.submit(args.given.iter().filter_map(Arg::region), config.ordered, |queue| {
             if config.grid.count() == 0 {
                 return Ok(());
             }
             // SAFETY: the kernel and the memory are this device's, the arguments match the parameters, and
             // the caller vouches for what the kernel does with them.
-            unsafe { queue.submit(Command::Launch { kernel: &function.0.kernel, config, args }) }
+            unsafe { queue.submit(Command::Launch { kernel: &function.0.kernel, config, args, is_captured }) }
         })
     }
 }

@@ -33,7 +33,7 @@ macro_rules! either {
 /// Work that a stream does without the host, and that a graph can therefore hold.
 #[derive(Clone, Copy)]
 pub(crate) enum Command<'a> {
-    Launch { kernel: &'a Kernel, config: &'a LaunchConfig, args: Args<'a> },
+    Launch { kernel: &'a Kernel, config: &'a LaunchConfig, args: Args<'a>, is_captured: bool },
     Fill { to: Region<'a>, pattern: &'a [u8] },
     Copy { to: Region<'a>, from: Region<'a> },
 }

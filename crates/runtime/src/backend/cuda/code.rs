@@ -286,14 +286,20 @@ impl Kernel {
     /// # Safety
     ///
     /// As for [`Queue::submit`](crate::backend::Queue::submit), on a live stream of the bound context.
-    pub(super) unsafe fn launch(&self, stream: Handle, config: &LaunchConfig, args: Args<'_>) -> Result<()> {
+    pub(super) unsafe fn launch(
+        &self,
+        stream: Handle,
+        config: &LaunchConfig,
+        args: Args<'_>,
+        is_captured: bool,
+    ) -> Result<()> {
         thread_local! {
             /// The capture and the node of this thread's last launch that was asked to be dependent.
             static LAST_DEPENDENT: Cell<Option<(u64, Handle)>> = const { Cell::new(None) };
         }
         // SAFETY: the caller vouches for the stream.
         let tail = || unsafe { tail_of_capture(self.context.driver, stream) };
-        let before = if config.dependent { tail() } else { None };
+        let before = if config.dependent && is_captured { tail() } else { None };
         let is_futile = config.adaptive && before.is_some() && before != LAST_DEPENDENT.get();
         let config = &config.dependent(config.dependent && !is_futile);
 

@@ -135,6 +135,7 @@ driver_functions! {
     cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: &mut u32, function: Handle, threads: u32, shared_bytes: usize);
     cuOccupancyMaxActiveClusters(clusters: &mut u32, function: Handle, launch: &RawLaunch);
     cuLaunchKernelEx(launch: &RawLaunch, function: Handle, arguments: *const *const u8, extra: *const c_void);
+    cuTensorMapReplaceAddress(map: &mut Descriptor, address: u64);
     cuTensorMapEncodeTiled(
         map: &mut Descriptor, data_type: u32, rank: u32, address: u64, extents: *const u64, strides: *const u64,
         box_extents: *const u32, element_strides: *const u32, interleave: u32, swizzle: u32, l2_promotion: u32,

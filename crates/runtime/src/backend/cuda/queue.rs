@@ -127,8 +127,8 @@ impl Queue {
         // SAFETY: the stream is live and bound, and the caller vouches for the command.
         unsafe {
             match command {
-                Command::Launch { kernel: Kernel::Cuda(kernel), config, args } => {
-                    kernel.launch(stream, config, args)
+                Command::Launch { kernel: Kernel::Cuda(kernel), config, args, is_captured } => {
+                    kernel.launch(stream, config, args, is_captured)
                 }
                 Command::Launch { .. } => unreachable!("{MIXED_DEVICES}"),
                 Command::Fill { to, pattern } => fill(driver, stream, to, pattern),

@@ -1,10 +1,40 @@
 //! Encoding tensor maps with the driver.
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
 use super::Context;
 use crate::{DType, L2Promotion, Result, SwizzleWidth, TensorMapSpec, Version, tensor_map::Descriptor};
 
+/// The specs that a thread remembers. A model has a few for each shape of layer.
+const MOST_KNOWN: usize = 1024;
+
 impl Context {
+    /// Giving a descriptor another address is far quicker than encoding it, so each thread encodes a spec once.
     pub(crate) fn encode_tensor_map(&self, address: u64, spec: &TensorMapSpec) -> Result<Descriptor> {
+        thread_local! {
+            static KNOWN: RefCell<FxHashMap<(Version, TensorMapSpec), Descriptor>> = RefCell::default();
+        }
+        let key = (self.facts().compute_capability, *spec);
+        let Some(mut descriptor) = KNOWN.with_borrow(|known| known.get(&key).copied()) else {
+            let descriptor = self.encode(address, spec)?;
+            KNOWN.with_borrow_mut(|known| {
+                if known.len() == MOST_KNOWN {
+                    known.clear();
+                }
+                known.insert(key, descriptor);
+            });
+            return Ok(descriptor);
+        };
+        self.bind()?;
+        // SAFETY: the driver has encoded this descriptor, and only writes the address into it.
+        unsafe { self.driver.cuTensorMapReplaceAddress(&mut descriptor, address) }
+            .during("encode a tensor map")?;
+        Ok(descriptor)
+    }
+
+    fn encode(&self, address: u64, spec: &TensorMapSpec) -> Result<Descriptor> {
         // The type matters only to reductions, and to loads of tf32, which TMA rounds.
         let data_type = match (spec.dtype, spec.dtype.bytes()) {
             (DType::I32, _) => 3,

@@ -28,7 +28,7 @@ pub(super) enum Work {
 impl Work {
     pub(super) fn new(command: Command<'_>) -> Self {
         match command {
-            Command::Launch { kernel, config, args } => {
+            Command::Launch { kernel, config, args, .. } => {
                 let Kernel::Virtual(kernel) = kernel else { unreachable!("{MIXED_DEVICES}") };
                 let mut copies = Vec::new();
                 args.for_each(|bytes| copies.push(bytes.to_vec()));
