@@ -124,6 +124,9 @@ impl<'a> Tuner<'a> {
             |done| (self.on_progress)(Progress::Compiling { done, total }),
         );
 
+        // The trials are graphs, and the caller's stream may be one that cannot be captured.
+        stream.synchronize()?;
+        let stream = &device.new_stream()?;
         let mut rotation = Rotation::new(stream, call)?;
         let (mut trials, mut working) = (Vec::new(), Vec::new());
         for (done, (&kernel, plan)) in kernels.iter().zip(compiled).enumerate() {
@@ -154,6 +157,7 @@ impl<'a> Tuner<'a> {
             }
             winner = ranking.fastest;
         }
+        stream.synchronize()?;
         Ok(Tuning { plan: working.swap_remove(winner).1, trials, unsaved: None })
     }
 }

@@ -27,6 +27,11 @@ fn each_kernel_declares_a_ptx_version_that_its_oldest_driver_reads() {
         (Arch::Sm89, product(BF16, E5M2), cuda_12_1),
         (Arch::Sm90a, product(E4M3, E4M3), cuda_12_0),
         (Arch::Sm90a, product(E4M3, BF16).kernel("tma tile=64x64x128 stages=2 warps=2x2"), cuda_12_4),
+        (
+            Arch::Sm90a,
+            product(BF16, BF16).kernel("wgmma tile=64x64x64 stages=4 warps=4x1 cluster=1x1x2"),
+            cuda_12_0,
+        ),
         (Arch::Sm100a, product(E4M3, BF16).microscaled(UE8M0), cuda_12_8),
         (Arch::Sm120a, product(E4M3, BF16).microscaled(UE8M0), cuda_12_8),
     ];
