@@ -80,6 +80,27 @@ pub fn arrive_in_cluster() {
     emit("barrier.cluster.arrive.aligned", args![]);
 }
 
+/// As [`arrive_in_cluster`], and publishes nothing, which spares a fence at the device's scope. It tells the other blocks only that this
+/// one has started.
+#[doc(alias = "cluster_arrive_relaxed")]
+#[track_caller]
+pub fn arrive_in_cluster_relaxed() {
+    locate();
+    Feature::since_hopper("clusters").require();
+    emit("barrier.cluster.arrive.relaxed.aligned", args![]);
+}
+
+/// As [`arrive_in_cluster`], and publishes only the accesses to this block's shared memory, which is far quicker. It needs a driver for
+/// CUDA 12.7.
+#[doc(alias = "sync_restrict")]
+#[track_caller]
+pub fn arrive_in_cluster_with_shared() {
+    locate();
+    Feature::RESTRICTED_FENCE.require();
+    emit("fence.release.sync_restrict::shared::cta.cluster", args![]);
+    arrive_in_cluster_relaxed();
+}
+
 /// The second half of [`sync_cluster`]: waits until every thread of the cluster has arrived or ended.
 #[track_caller]
 pub fn wait_for_cluster() {

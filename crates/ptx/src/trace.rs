@@ -319,6 +319,7 @@ impl Feature {
     pub(crate) const WGMMA: Self =
         Self { name: "wgmma", version: (8, 0), exists_on: |arch| arch == Arch::Sm90a };
     pub(crate) const MIXED_SIGN_WGMMA: Self = Self { version: (8, 4), ..Self::WGMMA };
+    pub(crate) const RESTRICTED_FENCE: Self = Self { version: (8, 6), ..Self::since_hopper("clusters") };
     pub(crate) const TCGEN05: Self = Self {
         name: "tcgen05",
         version: (8, 6),

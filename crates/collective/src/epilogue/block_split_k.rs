@@ -64,7 +64,7 @@ impl BlockSplitK {
             (tiles(self.slices)?, (self.blocks > 1).then(|| tiles(self.blocks)).transpose()?);
         if of_blocks.is_some() {
             // Tells the other blocks that this one has started, so that they may write to its shared memory.
-            arrive_in_cluster();
+            arrive_in_cluster_relaxed();
         }
         Ok(BlockReducer { config: self, of_slices, of_blocks })
     }

@@ -52,6 +52,16 @@ impl<'a> Chunk<'a> {
         self.position
     }
 
+    /// The chunk that an epilogue visits `count` chunks later, if the tile has one.
+    pub fn later(&self, count: i64) -> Result<Option<Self>> {
+        let [rows, columns] = [0, 1].map(|mode| self.work.shape[mode] / self.shape[mode]);
+        let index = self.position[0] * columns + self.position[1] + count;
+        let at = |coords| {
+            Self::new(self.owner, (self.work, &coords), self.shape, [index / columns, index % columns])
+        };
+        (index < rows * columns).then(|| self.work.coords().and_then(at)).transpose()
+    }
+
     /// The row, column and matrix of one of this thread's elements.
     pub fn coordinate(&self, element: usize) -> Result<[Int; 3]> {
         let at = self.coords.coordinate(element as i64)?;
@@ -61,6 +71,11 @@ impl<'a> Chunk<'a> {
     /// Whether an element lies in the result, and not where its tile overhangs.
     pub fn is_inside(&self, element: usize) -> Result<Pred> {
         self.coords.is_within(element as i64)
+    }
+
+    /// Whether an element's row (0) or column (1) lies in the result. Many elements share the answer.
+    pub(super) fn is_inside_along(&self, element: usize, mode: usize) -> Result<Pred> {
+        Ok(self.coordinate(element)?[mode].lt(self.coords.engine().extents()[mode]))
     }
 
     /// The same chunk, for tensors that have one column for each pair of the product's if `is_paired`, as a gated
@@ -86,10 +101,15 @@ impl<'a> Chunk<'a> {
 
     /// Loads those elements, in the widest vectors. They are 0 outside the result, and all are unless `is_read`.
     pub fn load(&self, tensor: &Tensor<Global>, is_read: Pred) -> Result<Values> {
+        Values::of(&self.start_load(tensor, is_read)?)
+    }
+
+    /// As [`load`](Self::load), into registers. The thread waits for them only at their first use.
+    pub fn start_load(&self, tensor: &Tensor<Global>, is_read: Pred) -> Result<Tensor<Registers>> {
         let stored = self.partition(tensor)?;
         let held = Registers::like(&stored)?;
         if_else(is_read, || copy_vectorized(&stored, &held, Some(&self.coords)), || held.fill(0.0))?;
-        Values::of(&held)
+        Ok(held)
     }
 
     /// Stores those that lie in the result, in the widest vectors.

@@ -29,6 +29,8 @@ pub struct ClusterSplitK {
     pub blocks: i64,
     /// The consumer threads of a block, which are its first.
     pub threads: i64,
+    /// Whether to use [`arrive_in_cluster_with_shared`], which needs a driver for CUDA 12.7.
+    pub restricts_fences: bool,
 }
 
 impl ClusterSplitK {
@@ -80,7 +82,9 @@ impl ClusterSplitK {
             &thread.partition(Operand::C, &rows)?,
             None,
         )?;
-        sync_cluster();
+        let arrive = if self.restricts_fences { arrive_in_cluster_with_shared } else { arrive_in_cluster };
+        arrive();
+        wait_for_cluster();
 
         let (epilogue, work, takes_part) =
             among_first_threads(self.chunks()?, work.part(self.blocks, cluster_rank()));
@@ -104,8 +108,11 @@ impl ClusterSplitK {
             let total = owner.partition(Operand::C, &slices[0])?;
             slices[1..].iter().try_for_each(|slice| add(&total, &owner.partition(Operand::C, slice)?))
         })?;
-        // No block may end while another still reads its memory.
-        arrive_in_cluster();
+        // No block may end while another still reads its memory. A fence of any scope waits for those reads.
+        if self.restricts_fences {
+            fence(MemoryOrder::AcqRel, Scope::Block);
+        }
+        arrive();
         when(takes_part, || finish(&epilogue, work, &slices[0]))?;
         wait_for_cluster();
         Ok(())

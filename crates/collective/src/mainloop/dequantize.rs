@@ -16,7 +16,7 @@ const VECTOR_BITS: i64 = 128;
 /// How one panel of quantised weights lies in memory: [`ROWS`](Self::ROWS) rows by [`DEPTH`](Self::DEPTH) of K.
 ///
 /// The codes come first, each thread's in whole vectors. Then come a scale for each row and group, and likewise any zero points.
-/// A weight is `(code - zero) * scale`.
+/// A weight is `(code - zero) * scale * unit`, where [`unit`](Self::unit) is 1 for most formats.
 #[doc(alias = "prepack", alias = "marlin", alias = "machete")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PanelFormat {
@@ -35,6 +35,18 @@ impl PanelFormat {
     pub const ROWS: i64 = 64;
     /// Its elements along K.
     pub const DEPTH: i64 = 128;
+
+    /// What a code of 1 stands for, before its scale.
+    ///
+    /// Symmetric int4 codes are [read as `bf16` subnormals](Fragment::subnormal_pairs), which takes 9 instructions for 8 weights instead
+    /// of 15. Their scales then belong in the top of that type's range.
+    pub fn unit(&self) -> f64 {
+        if self.has_subnormal_codes() { 2_f64.powi(-133) } else { 1.0 }
+    }
+
+    fn has_subnormal_codes(&self) -> bool {
+        (self.codes, self.dtype) == (DType::I4, DType::BF16) && self.group.is_some() && !self.has_zeros
+    }
 
     /// The bytes of a panel.
     pub fn bytes(&self) -> i64 {
@@ -104,6 +116,7 @@ impl PanelFormat {
 /// A mainloop's hook for weights in panels. Make it outside the loop over work tiles.
 #[derive(Debug)]
 pub struct Dequantizer {
+    format: PanelFormat,
     thread: ThreadMma<Int>,
     codes: Held,
     /// The scales, and then any zero points.
@@ -137,14 +150,15 @@ impl Dequantizer {
             let stages = stages.starting_at(start)?.recast(dtype)?.with_layout(layout.lift());
             Held::new(&thread, stages, steps)
         };
-        let codes = held(0, format.codes, format.code_layout()?, format.steps_in_vector())?;
+        // Two vectors at a time, so that the second's latency is hidden.
+        let codes = held(0, format.codes, format.code_layout()?, 2 * format.steps_in_vector())?;
         let mut factors = Vec::new();
         for index in 0..format.group.map_or(0, |_| 1 + i64::from(format.has_zeros)) {
             let (start, group) =
                 (format.start_of_scales() + index * format.bytes_of_scales(), format.group.unwrap_or(STEP));
             factors.push(held(start, format.dtype, format.scale_layout()?, group / STEP)?);
         }
-        Ok(Self { thread, codes, factors })
+        Ok(Self { format, thread, codes, factors })
     }
 
     /// The codes as `(rows, K, stages)`, for [`Fragments::new`](super::Fragments::new).
@@ -157,7 +171,13 @@ impl Dequantizer {
         let [rows, ..] = stage_shape(self.codes())?;
         let tile = RegisterTile::for_mma(&self.thread, Operand::A, [rows, STEP])?;
         let own = self.thread.partition(Operand::A, &tile)?;
-        own.convert_from(&self.codes.at(&self.thread, stage, step)?)?;
+        let codes = self.codes.at(&self.thread, stage, step)?;
+        if self.format.has_subnormal_codes() {
+            let scales = self.factors[0].at(&self.thread, stage, step)?.pairs()?;
+            own.assign_pairs(codes.subnormal_pairs()?.into_iter().zip(scales).map(scale_subnormals))?;
+            return Ok(tile);
+        }
+        own.convert_from(&codes)?;
         for (index, factor) in self.factors.iter().enumerate().rev() {
             let pairs = own.pairs()?.into_iter().zip(factor.at(&self.thread, stage, step)?.pairs()?);
             own.assign_pairs(
@@ -166,6 +186,13 @@ impl Dequantizer {
         }
         Ok(tile)
     }
+}
+
+/// The bias is a power of two, so its product with the scale is exact, and each weight is rounded once.
+fn scale_subnormals(((codes, shift), scale): ((Half2, u32), Half2)) -> Half2 {
+    let constant = |bits: i64| Half2::from_bits(DType::BF16, bits * 0x0001_0001);
+    let (minus_bias, unshift) = (constant(0x8000 | 8), constant((127 - i64::from(shift)) << 7));
+    codes.mul_add(if shift == 0 { scale } else { scale * unshift }, scale * minus_bias)
 }
 
 impl Held {

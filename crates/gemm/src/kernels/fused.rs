@@ -1,5 +1,8 @@
 //! The visitor that fuses `alpha`, `beta`, the scales and the caller's traced closures into any kernel's epilogue.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
 use cute_collective::prelude::*;
 use cute_ptx::prelude::*;
 
@@ -16,11 +19,18 @@ pub(super) struct Fusion<'a> {
     pub(super) is_swapped: bool,
     /// The accumulators are stored as they are, for a second kernel.
     pub(super) is_skipped: bool,
+    /// The registers in which later chunks' inputs may be on their way. Without any, each chunk waits for L2.
+    pub(super) spare_registers: i64,
 }
 
 impl<'a> Fusion<'a> {
     pub(super) fn of_gemm(spec: &GemmSpec, params: &'a Params<'a>) -> Self {
-        Self { params, is_swapped: spec.config.swapped, is_skipped: spec.leaves_epilogue }
+        Self {
+            params,
+            is_swapped: spec.config.swapped,
+            is_skipped: spec.leaves_epilogue,
+            spare_registers: spec.spare_registers(),
+        }
     }
 
     /// Starts bringing the inputs of `work` into L2, with `threads` threads.
@@ -57,7 +67,10 @@ impl<'a> Fusion<'a> {
             .transpose()?;
         let store = quantize.as_ref().map_or(store, |quantize| quantize);
         let unchanged = || epilogue.run_with(work, chunk_at, &[store]);
-        let fused = || epilogue.run_with(work, chunk_at, &[&self.visitor(epilogue, work)?, store]);
+        let run = |is_interior| {
+            epilogue.run_with(work, chunk_at, &[&self.visitor(epilogue, work, is_interior)?, store])
+        };
+        let fused = || run(false);
         let only_scales = problem.epilogue.is_identity() && tensors.len() == 1;
         if self.is_skipped {
             unchanged()
@@ -67,22 +80,26 @@ impl<'a> Fusion<'a> {
         {
             // Exact scaling of integers goes through f64, which is slow; the usual alpha needs none.
             if_else(alpha.equals(1.0), unchanged, fused)
+        } else if self.spare_registers > 0 && !self.params.partials.is_empty() {
+            // A large tile's predicates take as many instructions as its reductions.
+            if_else(work.coords()?.is_within((work.shape[0] - 1, work.shape[1] - 1))?, || run(true), fused)
         } else {
             fused()
         }
     }
 
-    fn visitor(&self, epilogue: &Epilogue, work: WorkTile) -> Result<FusedVisitor<'_>> {
+    fn visitor(&self, epilogue: &Epilogue, work: WorkTile, is_interior: bool) -> Result<FusedVisitor<'_>> {
         let mut reductions = Vec::new();
         for (used, tensor) in &self.params.partials {
             let Some(reduction) = used.reduction else { continue };
             let per = if self.is_swapped { reduction.per.transposed() } else { reduction.per };
             reductions.push((
                 *used,
-                Reduce::new(reduction.op, Partials::new(per, epilogue.layout(), work.shape)?, tensor),
+                Reduce::new(reduction.op, Partials::new(per, epilogue.layout(), work.shape)?, tensor)
+                    .interior(is_interior),
             ));
         }
-        Ok(FusedVisitor { fusion: self, reductions })
+        Ok(FusedVisitor { fusion: self, reductions, loads: RefCell::default() })
     }
 
     fn inputs(&self) -> impl Iterator<Item = &'a EpilogueTensor> + use<'a> {
@@ -107,19 +124,44 @@ impl<'a> Fusion<'a> {
 struct FusedVisitor<'a> {
     fusion: &'a Fusion<'a>,
     reductions: Vec<(Use, Reduce<'static>)>,
+    /// The inputs of the next chunks.
+    loads: RefCell<VecDeque<Vec<Tensor<Registers>>>>,
+}
+
+impl FusedVisitor<'_> {
+    /// The inputs of `chunk`. It also starts loading those of as many later chunks as there are registers for.
+    fn take_inputs(&self, chunk: &Chunk<'_>) -> Result<Vec<Tensor<Registers>>> {
+        let (fusion, mut loads) = (self.fusion, self.loads.borrow_mut());
+        let start = |chunk: &Chunk<'_>| -> Result<Vec<_>> {
+            fusion
+                .inputs()
+                .map(|input| chunk.paired(input.paired).start_load(&input.tensor, fusion.reads(input.role)))
+                .collect()
+        };
+        let own = loads.pop_front().map_or_else(|| start(chunk), Ok)?;
+        let mut registers = 0;
+        for held in &own {
+            registers += num_integer::div_ceil(
+                held.layout().to_const()?.cosize()? * held.engine().dtype().bits() as i64,
+                32,
+            );
+        }
+        let spare = if self.reductions.is_empty() { fusion.spare_registers } else { 0 };
+        for count in loads.len() as i64 + 1..=spare.checked_div(registers).unwrap_or(0) {
+            loads.extend(chunk.later(count)?.as_ref().map(start).transpose()?);
+        }
+        Ok(own)
+    }
 }
 
 impl Visitor for FusedVisitor<'_> {
     fn visit(&self, chunk: &Chunk<'_>, accumulators: Values) -> Result<Values> {
         let (fusion, params) = (self.fusion, self.fusion.params);
         let real = params.problem.math.epilogue_type;
-        let load = |input: &EpilogueTensor| {
-            Ok((
-                input.role,
-                chunk.paired(input.paired).load(&input.tensor, fusion.reads(input.role))?.to_floats(real),
-            ))
-        };
-        let inputs = fusion.inputs().map(load).collect::<Result<Vec<_>>>()?;
+        let values_of =
+            |(input, held): (&EpilogueTensor, _)| Ok((input.role, Values::of(&held)?.to_floats(real)));
+        let inputs =
+            fusion.inputs().zip(self.take_inputs(chunk)?).map(values_of).collect::<Result<Vec<_>>>()?;
         let input = |role| inputs.iter().find(|input| input.0 == role).map(|input| &input.1);
 
         let mut values = accumulators.to_floats(real);

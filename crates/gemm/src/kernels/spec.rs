@@ -133,6 +133,7 @@ pub(crate) struct GemmSpec {
     pub(crate) splits_k: bool,
     /// It stores its accumulators as they are, and a second kernel runs the epilogue.
     pub(crate) leaves_epilogue: bool,
+    pub(crate) restricts_fences: bool,
     pub(crate) problem: ProblemSpec,
 }
 
@@ -149,6 +150,7 @@ impl GemmSpec {
             config,
             splits_k,
             leaves_epilogue: splits_k,
+            restricts_fences: problem.restricts_fences,
             problem: ProblemSpec::new(problem, epilogue)?,
         })
     }
@@ -260,6 +262,21 @@ impl GemmSpec {
         Some(RegisterSplit { producer, consumer })
     }
 
+    /// The registers that an epilogue can fill with inputs ahead of their use. The barriers of a staged store keep ptxas from doing so.
+    pub(super) fn spare_registers(&self) -> i64 {
+        let has_room =
+            self.register_split().is_none_or(|split| split.consumer >= self.accumulator_registers() + 96);
+        if self.config.mainloop == Mainloop::Wgmma
+            && self.staging().is_some()
+            && !self.config.defers
+            && has_room
+        {
+            32
+        } else {
+            0
+        }
+    }
+
     /// Whether the blocks of a cluster each accumulate a slice of K for the same tile.
     pub(super) fn splits_k_in_cluster(&self) -> bool {
         self.config.cluster[2] > 1
@@ -296,6 +313,7 @@ impl GemmSpec {
             major: self.major_of_slices(),
             blocks: self.config.cluster[2].into(),
             threads: self.mma_threads(),
+            restricts_fences: self.restricts_fences,
         })
     }
 

@@ -55,7 +55,7 @@ impl SplitKSpec {
             let format = Format::packed(self.problem.format(Role::Workspace).dtype);
             let slices = declare.tensor(Role::Workspace, format, [m, n, batch * splits])?;
             let epilogue = Epilogue::new(self.chunks()?, thread_idx(0));
-            let fusion = Fusion { params: &params, is_swapped: false, is_skipped: false };
+            let fusion = Fusion { params: &params, is_swapped: false, is_skipped: false, spare_registers: 0 };
             if self.arch >= Arch::Sm90a {
                 let_later_kernels_start();
             }

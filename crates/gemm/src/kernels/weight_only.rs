@@ -88,6 +88,10 @@ impl<'a> Block<'a> {
             .then(|| Source::declare(declare, spec, ACTIVATIONS, &self.activations, Multicast::None));
         let by_tma = by_tma.transpose()?;
         let copier = Copier::declare(declare, (spec, params), &[(ACTIVATIONS.1, &self.activations)])?;
+        let role = spec.roles().thread(declare.builder)?;
+        role.in_producer(|| {
+            by_tma.iter().flat_map(|source| source.loader.maps()).for_each(TensorMap::prefetch)
+        })?;
         let shape = RingShape::new(spec.config.stages.into(), spec.mma_threads() / WARP);
         let ring = Ring::of(
             declare.builder,
@@ -117,7 +121,7 @@ impl<'a> Block<'a> {
             self.for_each_tile(&thread, split_k, |work| mainloop.run(work))
         };
         let copy = |thread| copier.produce(params, ring.producer(), thread, WorkTile::transposed);
-        spec.roles().thread(declare.builder)?.run_with_copier(producer, copy, consumer)
+        role.run_with_copier(producer, copy, consumer)
     }
 
     /// Runs `mainloop` on the transpose of each work tile, and the epilogue on the tile itself.

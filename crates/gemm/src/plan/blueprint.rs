@@ -43,7 +43,7 @@ impl Options {
             return Err(Error::Arch { arch, device: facts.name.clone() });
         }
         let rates = self.rates.unwrap_or_else(|| Rates::of(facts.arch));
-        Planner::new(facts, arch, rates, ValidProblem::of(problem, arch)?, &problem.epilogue)
+        Planner::new(facts, arch, rates, ValidProblem::of(problem, arch, facts)?, &problem.epilogue)
     }
 }
 

@@ -40,6 +40,8 @@ pub(crate) struct ValidProblem {
     /// If there are any, B is only the matrix that they stand for.
     pub(crate) weights: Option<WeightLayout>,
     pub(crate) batch_invariant: bool,
+    /// Whether the driver has fences that order only shared memory.
+    pub(crate) restricts_fences: bool,
     pub(crate) math: Math,
     /// B and its scale are transposed, to `(N,K)`. Whatever is broadcast has stride 0.
     pub(crate) operands: SmallVec<[(Role, MatLayout); INLINE_OPERANDS]>,
@@ -48,7 +50,7 @@ pub(crate) struct ValidProblem {
 }
 
 impl ValidProblem {
-    pub(crate) fn of(problem: &Problem, arch: Arch) -> Result<Self> {
+    pub(crate) fn of(problem: &Problem, arch: Arch, facts: &DeviceFacts) -> Result<Self> {
         problem.check_repeats()?;
         let (a, d) = (problem.require(Role::A)?, problem.require(Role::D)?);
         let b =
@@ -64,6 +66,7 @@ impl ValidProblem {
             grouped_along_k: problem.grouping == Grouping::AlongK,
             weights: problem.weights,
             batch_invariant: problem.batch_invariant,
+            restricts_fences: facts.driver_version.is_none_or(|found| found >= Version(12, 7)),
             math: math_of(problem, [a.dtype, b.dtype], arch)?,
             operands: SmallVec::new(),
             reductions: Vec::new(),

@@ -13,7 +13,7 @@ use crate::support::{Case, Fusion, Outcome, Weights, check_all, test_each};
 
 test_on_devices! {
     strict(Arch::Sm90a) => each_format_is_exact_on_both_mainloops, each_schedule_is_exact, every_code_has_its_value,
-    scales_of_any_size_survive_f16, rows_and_columns_are_reduced;
+    scales_of_any_size_survive_f16, int4_weights_are_rounded_once_to_bf16, rows_and_columns_are_reduced;
 }
 
 fn each_format_is_exact_on_both_mainloops(device: &Device) {
@@ -141,6 +141,33 @@ fn scales_of_any_size_survive_f16(device: &Device) -> Outcome {
     Ok(())
 }
 
+fn int4_weights_are_rounded_once_to_bf16(device: &Device) -> Outcome {
+    let (sizes, k, mut rng) = ([0.0, 2e-38_f32, 1e-9, 1.0, -7.0, 1e9, 1e36], 64, fastrand::Rng::with_seed(2));
+    let mut scale = |size: f32| bf16::from_f32(size * (1.0 + rng.f32())).to_f32();
+    let weights = QuantizedWeights {
+        shape: [sizes.len(), k],
+        dtype: I4,
+        codes: (0..sizes.len() * k).map(|at| (at % 16) as u8).collect(),
+        group_size: 16,
+        scales: sizes
+            .iter()
+            .flat_map(|&size| [size, size, 0.0, if size < 1.0 { size } else { size * 1e-25 }])
+            .map(&mut scale)
+            .collect(),
+        tensor_scale: 1.0,
+        zeros: None,
+        groups: None,
+    };
+    let identity: Vec<f32> = (0..k * k).map(|at| f32::from(at / k == at % k)).collect();
+    let found = product(device, &identity, &weights, BF16, None)?;
+    for (at, weight) in weights.dequantize()?.into_iter().enumerate() {
+        assert_eq!(found[at % k * sizes.len() + at / k], bf16::from_f32(weight).to_f32(), "weight {at}");
+    }
+    let huge = QuantizedWeights { scales: vec![3e37; weights.scales.len()], ..weights };
+    assert!(pack(&[huge], BF16).unwrap_err().to_string().contains("the scales of row 0"));
+    Ok(())
+}
+
 fn rows_and_columns_are_reduced(device: &Device) -> Outcome {
     let [m, n, k] = [21, 150, 64];
     let weights = &Weights::new(I4, 32).matrices(&Case::new(F16, F32, [m, n, k]))[0];
@@ -240,11 +267,11 @@ fn what_does_not_fit_is_named() -> Outcome {
         );
     }
     for text in [
-        "v2 i4 f16 2x96x1",
-        "v1 i4 f16 2x96",
-        "v1 u4 f16 2x96x1",
-        "v1 i4 f16 2x96x1 group=48",
-        "v1 i4 f16 2x96x1 more",
+        "v1 i4 f16 2x96x1",
+        "v2 i4 f16 2x96",
+        "v2 u4 f16 2x96x1",
+        "v2 i4 f16 2x96x1 group=48",
+        "v2 i4 f16 2x96x1 more",
     ] {
         assert!(text.parse::<WeightLayout>().is_err(), "{text}");
     }
@@ -253,12 +280,12 @@ fn what_does_not_fit_is_named() -> Outcome {
 
 /// Programs store these bytes, so a change to them needs a new version of the layout.
 #[test]
-fn the_packed_format_is_that_of_version_1() -> Outcome {
+fn the_packed_format_is_that_of_version_2() -> Outcome {
     let values: Vec<f32> = (0..70 * 160).map(|at| (at * 7 % 23) as f32 - 9.0).collect();
-    let digests = [Scheme::int4(32).zero_points(true), Scheme::int8(64)].map(|scheme| {
+    let digests = [Scheme::int4(32).zero_points(true), Scheme::int8(64), Scheme::int4(32)].map(|scheme| {
         let bytes = pack(&[QuantizedWeights::round(&values, [70, 160], scheme).unwrap()], BF16).unwrap().1;
         bytes.iter().fold(0_u64, |digest, &byte| digest.wrapping_mul(1_000_003).wrapping_add(byte.into()))
     });
-    assert_eq!(digests, [14561909335271217817, 13949750885509152105]);
+    assert_eq!(digests, [14561909335271217817, 13949750885509152105, 5733819450930571704]);
     Ok(())
 }

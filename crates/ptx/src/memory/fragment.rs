@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::encoding::lanes;
-use super::widen::{widen, widens};
+use super::widen::{Packed, as_subnormals, widen, widens};
 use crate::error::ensure;
 use crate::ir::{Class, Reg, args};
 use crate::trace::{locate, snapshot};
@@ -33,6 +33,12 @@ pub trait Fragment {
     /// That is quickest if each two lie 16 bits apart in a word of `source`.
     #[doc(alias = "NumericArrayConverter")]
     fn convert_from(&self, source: &Tensor<Registers>) -> Result;
+
+    /// The elements of a tensor of 4-bit integers, two at a time, as the bits of `bf16`s. A pair that comes with `shift` has the
+    /// values `(element + bias) * 2^(shift - 133)`, where the bias is 8 for `i4` and 0 for `u4`.
+    ///
+    /// That takes little over one instruction a pair, and one [`mul_add`](Half2::mul_add) can then remove the bias and scale.
+    fn subnormal_pairs(&self) -> Result<Vec<(Half2, u32)>>;
 }
 
 impl Fragment for Tensor<Registers> {
@@ -99,10 +105,7 @@ impl Fragment for Tensor<Registers> {
                 .collect();
             to.move_words(&written, copies);
         } else if widens(from.dtype, to.dtype) {
-            let (mut words, lanes) = (BTreeMap::new(), lanes(from.dtype));
-            let mut element = |index: usize| {
-                (*words.entry(index / lanes).or_insert_with(|| from.word_value(index / lanes)), index % lanes)
-            };
+            let mut element = packed_elements(from);
             let pair = |two: &[usize]| {
                 widen(from.dtype, to.dtype, [element(two[0]), element(two[two.len() - 1])]).bits
             };
@@ -112,6 +115,31 @@ impl Fragment for Tensor<Registers> {
             to.set(written.into_iter().zip(values));
         }
         Ok(())
+    }
+
+    #[track_caller]
+    fn subnormal_pairs(&self) -> Result<Vec<(Half2, u32)>> {
+        locate();
+        let (from, indices) = (*self.engine(), self.engine().indices(self)?);
+        ensure!(
+            matches!(from.dtype, DType::I4 | DType::U4),
+            "only i4 and u4 are read as subnormals, not {}",
+            from.dtype
+        );
+        ensure!(indices.len() % 2 == 0, "{} elements are no whole number of pairs", indices.len());
+        let mut element = packed_elements(from);
+        Ok(indices
+            .chunks(2)
+            .map(|two| as_subnormals(from.dtype, [element(two[0]), element(two[1])]))
+            .collect())
+    }
+}
+
+/// Finds an element's word, reading each word once so that neighbours are seen to share it.
+fn packed_elements(registers: Registers) -> impl FnMut(usize) -> Packed {
+    let (mut words, lanes) = (BTreeMap::new(), lanes(registers.dtype));
+    move |index| {
+        (*words.entry(index / lanes).or_insert_with(|| registers.word_value(index / lanes)), index % lanes)
     }
 }
 

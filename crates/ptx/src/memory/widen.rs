@@ -64,6 +64,19 @@ pub(super) fn widen(from: DType, to: DType, elements: [Packed; 2]) -> Half2 {
     }
 }
 
+/// Two 4-bit integers as `bf16` subnormals, and the bits by which both are shifted left. A signed one is biased by 8.
+///
+/// The two lowest exponents have one spacing, so either half of a byte can stay where it is.
+pub(super) fn as_subnormals(from: DType, elements: [Packed; 2]) -> (Half2, u32) {
+    let (word, shift) = match elements.iter().all(|&(_, lane)| lane % 2 == 1) {
+        true => (gather(8, elements.map(|(word, lane)| (word, lane / 2))), 4),
+        false => (gather(4, elements), 0),
+    };
+    let [mask, bias] =
+        [0xf, if from == DType::I4 { 8 } else { 0 }].map(|bits: i64| (bits << shift) * BOTH_HALVES);
+    (Half2::from_bits(DType::BF16, lop3(word, mask, bias, |word, mask, bias| word & mask ^ bias)), shift)
+}
+
 fn fp8_to_f16(from: DType, elements @ [(low, first), (high, second)]: [Packed; 2]) -> Half2 {
     if from == DType::E4M3 && arch() >= Arch::Sm89 {
         if arch() == Arch::Sm89 {

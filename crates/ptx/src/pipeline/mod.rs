@@ -219,8 +219,8 @@ fn initialise(rings: &[(Ring, i64)], in_cluster: bool) -> Result {
     })?;
     if in_cluster {
         // The fence has published the barriers, so the arrival need not flush all other writes too.
-        emit("barrier.cluster.arrive.relaxed.aligned", args![]);
-        emit("barrier.cluster.wait.aligned", args![]);
+        crate::arrive_in_cluster_relaxed();
+        crate::wait_for_cluster();
     }
     Ok(())
 }

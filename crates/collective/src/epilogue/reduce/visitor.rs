@@ -13,6 +13,9 @@ use crate::epilogue::visitor::Visitor;
 use crate::error::ensure;
 use crate::scheduler::WorkTile;
 
+/// The terms of a row that wait to share a maximum and a logarithm, whose latency would otherwise be paid in every chunk.
+const LOG_SUM_TERMS: usize = 16;
+
 /// Reduces a function of each element, and passes the elements on unchanged. It writes [`Partials`], which a
 /// [`FinalReduction`](super::FinalReduction) completes.
 #[doc(alias = "Sm90RowReduction", alias = "Sm90ColReduction", alias = "Sm90ScalarReduction")]
@@ -21,6 +24,7 @@ pub struct Reduce<'a> {
     partials: Partials,
     tensor: Tensor<Global>,
     term: Box<dyn Fn(Float) -> Float + 'a>,
+    is_interior: bool,
     /// The lines that this thread has seen only a part of.
     open: RefCell<Vec<Line>>,
 }
@@ -36,13 +40,26 @@ struct Line {
 impl<'a> Reduce<'a> {
     /// Reduces the elements themselves. `tensor` is of `f32` or `f64`, with the [extents](Partials::extents) of `partials`.
     pub fn new(op: ReduceOp, partials: Partials, tensor: &Tensor<Global>) -> Self {
-        Self { op, partials, tensor: tensor.clone(), term: Box::new(|value| value), open: RefCell::default() }
+        Self {
+            op,
+            partials,
+            tensor: tensor.clone(),
+            term: Box::new(|value| value),
+            is_interior: false,
+            open: RefCell::default(),
+        }
     }
 
     /// Reduces `term` of each element.
     #[must_use]
     pub fn of(self, term: impl Fn(Float) -> Float + 'a) -> Self {
         Self { term: Box::new(term), ..self }
+    }
+
+    /// Says that the tile does not overhang the result, so that no term needs a predicate.
+    #[must_use]
+    pub fn interior(self, is_interior: bool) -> Self {
+        Self { is_interior, ..self }
     }
 
     /// Takes in the terms of one chunk, for a visitor that computes them itself. Each is the number of one of the
@@ -60,7 +77,13 @@ impl<'a> Reduce<'a> {
         for (element, counts, value) in terms {
             let (at, value) =
                 (chunk.coordinate(element)?, if is_wide { value.to_f64() } else { value.to_f32() });
-            let term = (counts & chunk.is_inside(element)?).select(value, self.op.identity());
+            // A line that lies outside the result is not written.
+            let is_inside = match kept {
+                _ if self.is_interior => Pred::TRUE,
+                Some(mode) => chunk.is_inside_along(element, 1 - mode)?,
+                None => chunk.is_inside(element)?,
+            };
+            let term = (counts & is_inside).select(value, self.op.identity());
             let index = kept.map_or(0.into(), |mode| at[mode]);
             match open.iter_mut().find(|line| line.index == index) {
                 Some(line) => line.terms.push(term),
@@ -73,8 +96,13 @@ impl<'a> Reduce<'a> {
                 .extract_if(.., |line| line.band == band)
                 .try_for_each(|line| self.write(chunk, &line));
         }
+        let fewest = if self.op == ReduceOp::LogSumExp && kept == Some(0) && self.is_interior {
+            LOG_SUM_TERMS
+        } else {
+            0
+        };
         open.iter_mut()
-            .filter(|line| line.band == band)
+            .filter(|line| line.band == band && line.terms.len() >= fewest)
             .for_each(|line| line.terms = vec![self.op.of(&line.terms)]);
         Ok(())
     }

@@ -9,7 +9,7 @@ use cute_collective::scheduler::MAX_EXTENT;
 use crate::{DType, Error, MatLayout, Result};
 
 /// The order of the bytes. It must change whenever [`pack`](super::pack)'s output does.
-const VERSION: &str = "v1";
+const VERSION: &str = "v2";
 const MAX_BYTES: u128 = 1 << 44;
 
 /// The format and the extents of packed weights: a view without its memory.
@@ -20,7 +20,7 @@ const MAX_BYTES: u128 = 1 << 44;
 /// use cute_gemm::weights::{Scheme, WeightLayout};
 ///
 /// let layout = WeightLayout::new(Scheme::int4(128), cute_gemm::DType::BF16, [4096, 14336, 1])?;
-/// assert_eq!(layout.to_string(), "v1 i4 bf16 4096x14336x1 group=128");
+/// assert_eq!(layout.to_string(), "v2 i4 bf16 4096x14336x1 group=128");
 /// assert_eq!(layout.to_string().parse::<WeightLayout>()?, layout);
 /// # Ok::<(), cute_gemm::Error>(())
 /// ```

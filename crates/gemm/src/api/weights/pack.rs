@@ -12,8 +12,8 @@ const DEPTH: usize = PanelFormat::DEPTH as usize;
 
 /// Packs one matrix, or one for each expert, for activations of `dtype`. All have one shape, type and group size.
 ///
-/// A group's scale is rounded to `dtype`, as each weight is when it is dequantised. For `f16`, each row is first scaled by a power
-/// of two into the top of that type's range. A whole row's scale keeps all its bits.
+/// A group's scale is rounded to `dtype`, as each weight is when it is dequantised. For `f16`, and for codes that are
+/// [read as subnormals](PanelFormat::unit), each row is first scaled by a power of two into the top of that type's range. A whole row's scale keeps all its bits.
 pub fn pack(matrices: &[QuantizedWeights], dtype: DType) -> Result<(WeightLayout, Vec<u8>)> {
     let first = matrices.first().ok_or_else(|| Error::HostData("there is no matrix to pack".to_owned()))?;
     let describe = |matrix: &QuantizedWeights| {
@@ -50,8 +50,14 @@ pub fn pack(matrices: &[QuantizedWeights], dtype: DType) -> Result<(WeightLayout
     for (index, (matrix, order)) in matrices.iter().zip(&orders).enumerate() {
         for row in (0..n).filter(|_| k > 0) {
             let (strip, factor) = (index * down + row / ROWS, packer.row_factor(matrix, row));
+            let of_result = (factor * f64::from(matrix.tensor_scale) / layout.format.unit()) as f32;
+            if of_result.is_infinite() && factor.is_finite() && matrix.tensor_scale.is_finite() {
+                return Err(Error::HostData(format!(
+                    "the scales of row {row} of matrix {index} are too near the end of f32's range"
+                )));
+            }
             bytes[(strip * ROWS + row % ROWS) * size_of::<f32>()..][..size_of::<f32>()]
-                .copy_from_slice(&(factor * matrix.tensor_scale).to_le_bytes());
+                .copy_from_slice(&of_result.to_le_bytes());
             let size = layout.format.bytes() as usize;
             let panels = &mut bytes[layout.start(Section::Panels) + strip * across * size..][..across * size];
             for (tile, panel) in panels.chunks_mut(size).enumerate() {
@@ -79,20 +85,21 @@ impl Packer {
         Ok(Self { format, codes: places(format.code_layout()?)?, scales: places(format.scale_layout()?)? })
     }
 
-    /// What the row's result is multiplied by, and its scales divided by.
-    fn row_factor(&self, matrix: &QuantizedWeights, row: usize) -> f32 {
+    /// What the row's scales are divided by.
+    fn row_factor(&self, matrix: &QuantizedWeights, row: usize) -> f64 {
         let scales = &matrix.scales[row * matrix.groups_in_row()..][..matrix.groups_in_row()];
+        let finite = scales.iter().filter(|scale| scale.is_finite());
+        let largest = f64::from(finite.fold(0_f32, |most, scale| most.max(scale.abs())));
+        let into_top = |value: f64, max_exp: i32| value.log2().ceil() - f64::from(max_exp - 1);
         match scales {
-            &[only] if only.is_normal() || self.format.group.is_none() => only,
+            _ if self.format.unit() < 1.0 => {
+                into_top(largest.max(f32::MIN_POSITIVE.into()), bf16::MAX_EXP).exp2()
+            }
+            &[only] if only.is_normal() || self.format.group.is_none() => only.into(),
             _ if self.format.dtype == DType::BF16 => 1.0,
             _ => {
-                let largest = scales
-                    .iter()
-                    .filter(|scale| scale.is_finite())
-                    .fold(0_f32, |most, scale| most.max(scale.abs()));
                 let (lowest, highest) = code_range(matrix.dtype);
-                let weight = f64::from(largest) * f64::from(highest - lowest);
-                (weight.log2().ceil() - f64::from(f16::MAX_EXP - 1)).clamp(-126.0, 127.0).exp2() as f32
+                into_top(largest * f64::from(highest - lowest), f16::MAX_EXP).clamp(-126.0, 127.0).exp2()
             }
         }
     }
@@ -103,7 +110,7 @@ impl Packer {
         panel: &mut [u8],
         (matrix, order): (&QuantizedWeights, &[usize]),
         [row, first]: [usize; 2],
-        factor: f32,
+        factor: f64,
     ) {
         let (format, k, start) = (self.format, matrix.shape[1], row % ROWS * DEPTH);
         let (bits, columns) = (format.codes.bits(), &order[first..k.min(first + DEPTH)]);
@@ -114,7 +121,7 @@ impl Packer {
         let Some(group) = format.group else { return };
         for column in (0..columns.len()).step_by(group as usize) {
             let at = row * matrix.groups_in_row() + (first + column) / matrix.group_size;
-            let values = [matrix.scales[at] / factor, matrix.zero(at)]
+            let values = [(f64::from(matrix.scales[at]) / factor) as f32, matrix.zero(at)]
                 .into_iter()
                 .take(1 + usize::from(format.has_zeros));
             for (part, value) in (0..).zip(values) {
