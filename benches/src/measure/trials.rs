@@ -55,13 +55,17 @@ impl TrialRig {
         Ok(plans)
     }
 
+    /// Draws the operands of all `shapes` at once. Quantising weights takes far longer than timing them.
+    pub fn inputs(shapes: &[Shape]) -> Vec<Result<Inputs>> {
+        compile_all(shapes, |shape| Ok(Inputs::random(&Task::new(shape, Formula::default())?, 0)?), drop)
+    }
+
     /// Times the `plans` of `shape` by the benchmark's method, with a kernel between products. It does not check their results.
-    pub fn measure(&self, shape: &Shape, plans: &[Plan]) -> Result<ShapeTrials> {
-        let inputs = Inputs::random(&Task::new(shape, Formula::default())?, 0)?;
+    pub fn measure(&self, shape: &Shape, inputs: &Inputs, plans: &[Plan]) -> Result<ShapeTrials> {
         let configs: Vec<KernelConfig> = plans.iter().map(|plan| plan.blueprint().kernel()).collect();
-        let (mut timer, mut calls, mut laps) = (Timer::new(&self.stream, &inputs)?, None, Vec::new());
+        let (mut timer, mut calls, mut laps) = (Timer::new(&self.stream, inputs)?, None, Vec::new());
         let kernels =
-            configs.iter().map(|&kernel| Kernel::new(&self.stream, &inputs, &self.choice.forcing(kernel)));
+            configs.iter().map(|&kernel| Kernel::new(&self.stream, inputs, &self.choice.forcing(kernel)));
         let mut kernels = kernels.collect::<Result<Vec<_>, _>>()?;
         for kernel in &mut kernels {
             let call = &mut |operands: cute_workload::DeviceOperands<'_>| Ok(kernel.run(operands)?);
@@ -75,7 +79,7 @@ impl TrialRig {
             };
             laps.push(timer.capture_calls(call, count, Spacing::KernelBetween)?);
         }
-        let baseline = self.cublas.as_ref().and_then(|cublas| Baseline::new(cublas, &inputs).ok());
+        let baseline = self.cublas.as_ref().and_then(|cublas| Baseline::new(cublas, inputs).ok());
         let theirs = baseline.as_ref().zip(calls).and_then(|(baseline, calls)| {
             // SAFETY: the timer's operands are the prepared shape's, and both outlive the last replay, below.
             timer

@@ -95,11 +95,13 @@ impl Fit {
         let (rig, mut trials) =
             (TrialRig::new(&device, choice, self.candidates.into())?, Trials::new(device.facts().clone()));
         let bar = progress::bar(device.facts().name.clone());
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(BATCH / 3);
         for batch in shapes.chunks(BATCH) {
             progress::show(&bar, "compiling", trials.shapes.len(), shapes.len());
-            for (shape, plans) in batch.iter().zip(rig.compile(batch)?) {
+            let inputs = batch.chunks(cores).flat_map(TrialRig::inputs);
+            for ((shape, plans), inputs) in batch.iter().zip(rig.compile(batch)?).zip(inputs) {
                 progress::show(&bar, "timing", trials.shapes.len(), shapes.len());
-                match rig.measure(shape, &plans) {
+                match inputs.and_then(|inputs| rig.measure(shape, &inputs, &plans)) {
                     Ok(measured) => trials.shapes.push(measured),
                     Err(error) if device.synchronize().is_err() => {
                         return Err(Failure::Check(format!("{shape}: {error}")));

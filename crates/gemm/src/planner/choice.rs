@@ -59,17 +59,11 @@ impl Planner<'_> {
     /// What the cost model needs to know of any kernel that suits the problem.
     pub(crate) fn count(&self, config: &KernelConfig) -> Result<Counts> {
         self.check(config)?;
-        if self.problem.weights.is_some() {
-            return Err(config.refuse("the rates do not describe kernels for quantised weights"));
-        }
         let route = Route::new(self, config.mainloop, config.narrow)?;
         Ok(Counts::of(&route, &GemmSpec { config: *config, ..route.spec(config).clone() }))
     }
 
     fn ranked(&self, breadth: Breadth) -> Vec<KernelConfig> {
-        if self.problem.weights.is_some() {
-            return super::weight_only::ranked(self, breadth == Breadth::Family);
-        }
         let mut weighed = Vec::new();
         for route in self.routes() {
             let mut specs = route.specs.clone();

@@ -106,6 +106,8 @@ impl Counts {
             Mainloop::MmaSync if config.narrow && self.dtype.bytes() < 4 => rates.latency,
             mainloop => at_once([
                 cost_if(mainloop.loads_by_tma(), rates.tma_step),
+                self.traffic.edge_rows * rates.edge_row,
+                rates.dequantize_alone * self.dequantizing(rates) * SCHEDULERS / f32::from(config.warps[1]),
                 rates.latency / f32::from(config.stages.max(2) - 1),
             ]),
         }
@@ -150,6 +152,11 @@ impl Counts {
             (dtype, false) => rates.fma * 4.0 / dtype.bytes() as f32,
         };
         let products = elements * self.coverage.depth * rate;
+        let products = at_once([products, self.dequantizing(rates)])
+            + cost_if(
+                self.dequantizing.is_some(),
+                rates.exposed_dequantize * products.min(self.dequantizing(rates)),
+            );
         if !config.mainloop.has_fragments() {
             // With a single warpgroup, no other multiplies while it promotes.
             let is_alone = config.ping_pong || config.warps == [4, 1];
@@ -165,11 +172,20 @@ impl Counts {
         (both + promotion) / (warps / SCHEDULERS).min(1.0)
     }
 
+    /// What a K tile of quantised weights costs the warp schedulers.
+    fn dequantizing(&self, rates: &Rates) -> f32 {
+        let others = f32::from(self.config.warps[1]) * rates.dequantize_step;
+        self.dequantizing.map_or(0.0, |instructions| instructions * rates.dequantize + others)
+    }
+
     /// What a K tile costs shared memory.
     fn reading_shared(&self, rates: &Rates) -> f32 {
         let ([m, n, _], [down, across]) = (self.config.tile.map(f32::from), self.config.warps.map(f32::from));
         let rows = match self.config.mainloop {
             Mainloop::Direct | Mainloop::Gemv => 0.0,
+            // Packed weights are few bytes, and each warpgroup's or warp's MMAs read all the tokens.
+            Mainloop::Wgmma if self.dequantizing.is_some() => m + m * n / 64.0,
+            _ if self.dequantizing.is_some() => m * (across + 1.0),
             // The blocks of a pair each hold half of B.
             Mainloop::Tcgen05 => m + n / f32::from(self.config.cluster[0]),
             // TMA writes both tiles, and each 64 rows read their own A and all of B.

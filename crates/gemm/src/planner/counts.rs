@@ -5,7 +5,7 @@ use cute_rs::value::Major;
 
 use super::coverage::Coverage;
 use super::route::Route;
-use super::traffic::{Traffic, strip_bytes};
+use super::traffic::{Traffic, compression, strip_bytes};
 use crate::kernels::GemmSpec;
 use crate::{DType, KernelConfig, Mainloop, Role};
 
@@ -21,6 +21,8 @@ pub(crate) struct Counts {
     pub(super) promotes: bool,
     /// Whether each of the kernel's columns has its own scale in each K tile.
     pub(super) scales_columns: bool,
+    /// With quantised weights, the instructions that dequantise a K tile, over all threads.
+    pub(super) dequantizing: Option<f32>,
     /// The instructions that a thread executes at least once.
     pub(super) instructions: f32,
     pub(super) coverage: Coverage,
@@ -80,6 +82,10 @@ impl Counts {
             uses_tensor_cores,
             promotes: math.promotes && uses_tensor_cores,
             scales_columns: math.scaling[1].blocks_along_k && !math.scaling[1].blocks_across,
+            dequantizing: math.weights.map(|format| {
+                let for_eight_weights = if format.unit() < 1.0 { 9.0 } else { 15.0 };
+                f32::from(config.tile[1]) * f32::from(config.tile[2]) * for_eight_weights / 8.0
+            }),
             instructions: (4.0 * loads_and_stores + results.elements * per_accumulator) / threads,
             dram: Dram::of(route, spec, &coverage),
             coverage,
@@ -101,7 +107,7 @@ impl Dram {
             Major::K => (f32::from(config.tile[2]) * f32::from(config.warps_along_k), k),
             Major::MN => (rows[larger], extents[larger]),
         };
-        let operand_bytes = (extents[0] + extents[1]) * k * batch * element;
+        let operand_bytes = (extents[0] + extents[1] * compression(spec)) * k * batch * element;
         let unshared = |clusters: u16| {
             let divided = units.min(units % f32::from(clusters) + f32::from(clusters));
             let missed = (1.0 - facts.l2_bytes as f32 / 4.0 / operand_bytes).max(0.0);
@@ -111,7 +117,11 @@ impl Dram {
         Self {
             byte_time: 1e9 / facts.memory_bytes_per_second.max(1) as f32,
             operand_bytes,
-            run_bytes: if run >= whole_row { f32::INFINITY } else { run * element },
+            run_bytes: if run >= whole_row || problem.weights.is_some() {
+                f32::INFINITY
+            } else {
+                run * element
+            },
             is_reread: extents[smaller]
                 > f32::from(config.tile[smaller]) * f32::from(config.cluster[smaller]),
             unshared_bytes: config.stream_k.map_or(0.0, unshared),

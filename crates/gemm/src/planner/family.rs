@@ -14,6 +14,7 @@ impl Route<'_> {
             [1, 2].into_iter().for_each(|splits| weigh(KernelConfig { splits, ..config }, per_sm))
         };
         match self.specs[0].config.mainloop {
+            _ if self.problem.weights.is_some() => self.each_further_weight_only(weigh),
             Mainloop::Wgmma => self.each_wgmma(&mut with_splits),
             Mainloop::Tcgen05 => self.each_tcgen05((8..=256).step_by(8), &mut with_splits),
             _ => {}

@@ -11,7 +11,6 @@ mod rates;
 mod route;
 mod traffic;
 mod trim;
-mod weight_only;
 
 pub(crate) use counts::Counts;
 pub(crate) use inputs::Planner;

@@ -83,6 +83,14 @@ rates! {
     promotion,
     /// What that adds if each column has its own scale.
     column_scale,
+    /// Dequantising one weight, for each instruction that it takes.
+    dequantize,
+    /// What each warp of such a kernel issues besides, in a K tile.
+    dequantize_step,
+    /// How much longer all that takes a warp that has its scheduler to itself.
+    dequantize_alone,
+    /// The share of the shorter of dequantising and multiplying that does not hide behind the longer.
+    exposed_dequantize,
     /// What a K tile loses to each other block of a multicast.
     lockstep,
     /// Reading a row from shared memory.
@@ -99,6 +107,8 @@ rates! {
     absent_row,
     /// What it adds to the time of reading DRAM.
     absent_stall,
+    /// The least that a K tile takes for each such row.
+    edge_row,
     /// Reading a row from L2, if every SM does so at once.
     l2_row,
     /// The share of that which slows a long kernel even if it is hidden, since the GPU runs at its power limit.

@@ -102,10 +102,15 @@ impl<'a> Route<'a> {
         let (threads, bytes) = match spec.config.mainloop {
             Mainloop::Direct | Mainloop::Gemv => (spec.block_split_k().threads, spec.block_split_k().bytes()),
             Mainloop::MmaSync => (spec.mma_threads(), spec.stage_bytes() * i64::from(spec.config.stages)),
-            Mainloop::Wgmma if spec.mma_threads() == 4 * WARP => (
-                5 * WARP,
-                spec.stage_bytes() * i64::from(spec.config.stages) + spec.shared_bytes_besides_stages(),
-            ),
+            Mainloop::Wgmma
+                if spec.mma_threads() == 4 * WARP
+                    || self.problem.weights.is_some() && spec.accumulator_registers() <= 64 =>
+            {
+                (
+                    spec.mma_threads() + WARP,
+                    spec.stage_bytes() * i64::from(spec.config.stages) + spec.shared_bytes_besides_stages(),
+                )
+            }
             _ => return 1,
         };
         let by_registers = i64::from(facts.registers_per_sm) / (threads * registers(spec).min(255));
@@ -196,12 +201,15 @@ impl<'a> Route<'a> {
         if !spec.config.mainloop.has_stages() {
             return spec.block_split_k().bytes() <= bytes;
         }
-        // With their microscales, only two stages of the least tile fit in sm_120a's shared memory.
-        let fewest = if spec.problem.math.microscaling.is_some() { 2 } else { spec.config.stages.min(3) };
+        // With microscales, or the long K tiles of quantised weights, only two stages fit in sm_120a's shared memory.
+        let math = &spec.problem.math;
+        let is_large = math.microscaling.is_some()
+            || math.weights.is_some() && spec.config.mainloop == Mainloop::MmaSync;
+        let fewest = if is_large { 2 } else { spec.config.stages.min(3) };
         let room = |bytes| (bytes - spec.shared_bytes_besides_stages()) / spec.stage_bytes();
-        // `mma` is all that some targets have. Where shared memory is small, fewer of its blocks share an SM.
-        let least =
-            if spec.config.mainloop == Mainloop::MmaSync { room(per_block).min(fewest.into()) } else { 0 };
+        // `mma` is all that some targets have, and weights have few kernels. Where those need the memory, fewer blocks share an SM.
+        let must_fit = spec.config.mainloop == Mainloop::MmaSync || math.weights.is_some();
+        let least = if must_fit { room(per_block).min(fewest.into()) } else { 0 };
         spec.config.stages = room(bytes).max(least).clamp(0, spec.config.stages.into()) as u16;
         spec.config.stages >= fewest
     }
@@ -228,7 +236,7 @@ impl<'a> Route<'a> {
         let bytes = [problem.k, problem.batch, problem.math.types[0].bytes()]
             .into_iter()
             .fold(m + n, usize::saturating_mul);
-        match config.mainloop.loads_by_tma() {
+        match config.mainloop.loads_by_tma() && problem.weights.is_none() {
             false => 0,
             true if bytes <= SMALL_BYTES => 8,
             true => (2 * self.depth()).div_ceil(config.tile[2]).min(2),
@@ -255,6 +263,8 @@ fn registers(spec: &GemmSpec) -> i64 {
             };
             (m / down + n / across) / 2 + held(Role::A, m) + held(Role::B, n) + OTHER_REGISTERS / 2
         }
+        // Two batches of fragments, and a stage's codes.
+        _ if spec.problem.math.weights.is_some() => 16 + 8 * n * 2 / spec.mma_threads(),
         _ => 0,
     };
     (spec.accumulator_registers() + operands + OTHER_REGISTERS + 7) / 8 * 8
@@ -265,6 +275,9 @@ fn has_registers(spec: &GemmSpec) -> bool {
     let config = &spec.config;
     if !config.mainloop.has_stages() {
         return registers(spec) <= (REGISTER_FILE / spec.block_split_k().threads).min(MOST_WITHOUT_STAGES);
+    }
+    if spec.problem.math.weights.is_some() {
+        return true;
     }
     let is_lean = config.mainloop == Mainloop::Wgmma && spec.stores_by_tma() && !accesses_tensors(spec);
     let most = match (config.warps[0], is_lean) {

@@ -2,6 +2,7 @@
 
 use std::iter::Sum;
 
+use cute_collective::mainloop::PanelFormat;
 use cute_ptx::WARP;
 use cute_rs::value::Major;
 
@@ -26,6 +27,8 @@ pub(super) struct Traffic {
     pub(super) short_requests: f32,
     /// The rows past M or N, which TMA fills with zeros. B's count twice, as trials show that they cost more.
     pub(super) absent_rows: f32,
+    /// The same, counted once, for the side whose edge tiles are the more.
+    pub(super) edge_rows: f32,
     /// The rows that `cp.async` copies.
     pub(super) copied_rows: f32,
     /// Those of a tile in which the operand's contiguous extent ends within a vector.
@@ -58,7 +61,8 @@ impl Traffic {
         let (tile, extent) = (f32::from(config.tile[side]), coverage.extents[side]);
         // The blocks that share this operand each load a part of it.
         let multicast = f32::from(config.cluster[1 - side]);
-        let tile_rows = tile * coverage.depth / multicast;
+        let is_packed = side == 1 && problem.weights.is_some();
+        let tile_rows = tile * coverage.depth / multicast * if is_packed { compression(spec) } else { 1.0 };
         // The slowest block decides a single round, but over many an edge tile is one among the others.
         let edge_share = (1.0 / (extent / tile).ceil()).max(1.0 / coverage.rounds.max(1.0));
 
@@ -71,7 +75,12 @@ impl Traffic {
         let mut traffic =
             Self { l2_rows, straddling_rows: l2_rows * f32::from(straddling), ..Self::default() };
 
-        if config.mainloop.loads_by_tma() {
+        if is_packed {
+            // Panels are whole and contiguous.
+            let rows =
+                if config.mainloop.loads_by_tma() { &mut traffic.requests } else { &mut traffic.copied_rows };
+            *rows = tile_rows;
+        } else if config.mainloop.loads_by_tma() {
             let contiguous = config.tile[if major == Major::MN { side } else { 2 }];
             traffic.requests =
                 tile_rows * DEPTH_BYTES as f32 / strip_bytes(usize::from(contiguous) * element);
@@ -85,6 +94,7 @@ impl Traffic {
             let untrimmed =
                 if is_trimmed { (f32::from(config.stages) / coverage.steps).min(1.0) } else { 1.0 };
             let absent = ((extent / tile).ceil() - extent / tile) * edge_share * untrimmed;
+            traffic.edge_rows = if extent <= coverage.extents[1 - side] { tile_rows * absent } else { 0.0 };
             traffic.absent_rows = tile_rows * absent * if role == Role::B { 2.0 } else { 1.0 };
         } else if config.mainloop == Mainloop::MmaSync {
             traffic.copied_rows = tile_rows;
@@ -108,12 +118,19 @@ impl Sum for Traffic {
             requests: x.requests + y.requests,
             short_requests: x.short_requests + y.short_requests,
             absent_rows: x.absent_rows + y.absent_rows,
+            edge_rows: x.edge_rows + y.edge_rows,
             copied_rows: x.copied_rows + y.copied_rows,
             ragged_rows: x.ragged_rows + y.ragged_rows,
             loads: x.loads + y.loads,
             lines: x.lines + y.lines,
         })
     }
+}
+
+/// The bytes of B as it is stored, over those of its elements in the MMA's type.
+pub(super) fn compression(spec: &GemmSpec) -> f32 {
+    let dense = |format: PanelFormat| PanelFormat::ROWS * PanelFormat::DEPTH * format.dtype.bytes() as i64;
+    spec.problem.math.weights.map_or(1.0, |format| format.bytes() as f32 / dense(format) as f32)
 }
 
 /// The width of the swizzled strips that TMA cuts `bytes` contiguous bytes of a tile into.

@@ -4,6 +4,7 @@
 //! types and layouts, and extents only rule entries out: nearby M, N and K get the same kernels.
 
 mod direct;
+mod weight_only;
 mod wgmma;
 
 use cute_rs::value::Major;
@@ -39,6 +40,7 @@ const SPLIT_FAR: Splitting = Splitting { clusters: &[2, 4, 8], ..THROUGH_WORKSPA
 impl Route<'_> {
     pub(super) fn each_in_catalog(&self, weigh: &mut impl Weigh) {
         match self.specs[0].config.mainloop {
+            _ if self.problem.weights.is_some() => self.each_weight_only(weigh),
             Mainloop::MmaSync => self.each_mma(weigh),
             Mainloop::Wgmma => self.each_usual_wgmma(weigh),
             Mainloop::TmaMma => self.each_tma_mma(weigh),

@@ -76,6 +76,11 @@ impl Route<'_> {
         }
         // Wide ping-pong tiles are better, but have the registers only for a lean epilogue.
         let only_split = has_lean_epilogue(&self.specs[usize::from(swapped)]);
+        if !only_split && !swapped {
+            // Nor has such an epilogue the registers to defer the widest tile's stores.
+            add(KernelConfig { cluster: [2, 1, 1], ..self.block([128, 256], 8) }, 1, WHOLE);
+            add(KernelConfig { cluster: [2, 1, 1], ..ping_pong(128) }, 1, WHOLE);
+        }
         add(self.block([128, 192], 8), 1, Splitting { only_split, ..split_if_swapped });
         add(deferring([128, 224], 8), 1, WHOLE);
         add(deferring([128, 256], 8), 1, split_if_swapped);
