@@ -54,7 +54,9 @@ pub use error::{Error, Result};
 pub use experts::{Experts, MixtureOfExperts, Routes, combine, route};
 pub use fp8::{ScaleBlock, quantize};
 pub use linear::{Activation, linear, linear_input_gradient, linear_weight_gradient};
-pub use linear_loss::{LossGradients, linear_cross_entropy, linear_cross_entropy_with_gradients};
+pub use linear_loss::{
+    LossGradients, linear_cross_entropy, linear_cross_entropy_with_gradients, rescale_gradient,
+};
 pub use norm::{Norm, NormGradients};
 pub use pool::MaxPool;
 pub use quantized_layers::LayerFormat;

@@ -107,6 +107,16 @@ impl Rows<'_> {
         Ok(())
     }
 
+    /// Masks the first of `tiles` if it needs that, behind a branch. Returns whether it is left to [`adjust`](Self::adjust) instead.
+    pub(super) fn mask_first(self, scores: &RegisterTile, tiles: Range<Int>) -> Result<bool> {
+        if self.problem.spec.scores.is_some() {
+            return Ok(true);
+        }
+        let unmasked = self.unmasked(tiles.clone(), scores.shape()[1]);
+        let needs_mask = unmasked.start.gt(tiles.start) | unmasked.end.le(tiles.start);
+        when(needs_mask, || self.adjust(scores, tiles.start, true).map(drop)).map(|()| false)
+    }
+
     fn is_limited_before(self) -> bool {
         self.problem.reach[self.side as usize].is_some()
     }

@@ -2,13 +2,14 @@
 
 use cute_nn::{
     Arch, DType, Device, LossGradients, linear_cross_entropy, linear_cross_entropy_with_gradients,
+    rescale_gradient,
 };
 use cute_runtime::test_on_devices;
 use cute_runtime::testing::strict;
 
-use crate::support::{FLOATS, Outcome, Rig, affine, roundoff, softmax};
+use crate::support::{FLOATS, Outcome, Rig, affine, round, roundoff, softmax};
 
-test_on_devices!(strict(Arch::Sm90a) => losses_and_gradients_match, a_bad_label_is_a_nan_and_no_rows_are_zeros, large_logits_have_a_softmax_that_sums_to_one);
+test_on_devices!(strict(Arch::Sm90a) => losses_and_gradients_match, a_bad_label_is_a_nan_and_no_rows_are_zeros, large_logits_have_a_softmax_that_sums_to_one, a_gradient_is_rescaled_in_place);
 
 pub(crate) fn losses_and_gradients_match(device: &Device) -> Outcome {
     for (dtype, [rows, classes, width]) in
@@ -117,6 +118,18 @@ fn large_logits_have_a_softmax_that_sums_to_one(device: &Device) -> Outcome {
         )?;
         rig.check(&losses, &[100.0 + small], 1e-6)?;
         rig.check(&dx, &[100.0, small], 0.0)?;
+    }
+    Ok(())
+}
+
+fn a_gradient_is_rescaled_in_place(device: &Device) -> Outcome {
+    for (offset, count, factor) in [(0, 9001, 0.375), (1, 70, -3.0), (0, 70, 1.0), (0, 0, 2.0)] {
+        let rig = Rig::misaligned(device, offset)?;
+        let mut gradient = rig.random(DType::BF16, [count])?;
+        rescale_gradient(&rig.stream, gradient.view_mut(), rig.holding(DType::F32, [1], [factor])?.view())?;
+        let expected: Vec<_> =
+            gradient.values.iter().map(|value| round(DType::BF16, value * factor)).collect();
+        rig.check(&gradient, &expected, 0.0)?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ mod merge;
 mod partials;
 mod split;
 
+use cute_ptx::{Scalar, WARP, shuffle_xor};
 use cute_runtime::{Arg, args};
 
 use super::call::Call;
@@ -20,6 +21,9 @@ use split::Split;
 
 /// A sequence that is long beside the others of its batch may take this many splits, however many warps there are already.
 const SPLITS_OF_LONGEST: usize = 32;
+/// So many warps on each SM keep DRAM busy. Further ones gain less than their merge costs, unless each has `AMPLE_KEYS`.
+const LEAST_WARPS: usize = 4;
+const AMPLE_KEYS: usize = 256;
 
 /// Where the keys and the values of each sequence lie.
 #[doc(alias = "block_table", alias = "PagedAttention")]
@@ -60,8 +64,13 @@ impl Call<'_> {
         let (facts, tiles) =
             (stream.device().facts(), rows.div_ceil(kernel.rows() as usize) * key_heads * batch);
         let resident = facts.sm_count as usize * (facts.shared_bytes_per_sm as usize / kernel.shared_bytes());
-        let wanted = (resident / tiles).clamp(1, capacity.div_ceil(split::LEAST_KEYS as usize).max(1));
-        let splits = wanted.max(capacity.div_ceil(split::MANY_KEYS as usize).min(SPLITS_OF_LONGEST));
+        let most_seen =
+            self.settings.reach()[0].map_or(capacity, |before| capacity.min(before.saturating_add(queries)));
+        let worthwhile =
+            (tiles.saturating_mul(most_seen) / AMPLE_KEYS).max(LEAST_WARPS * facts.sm_count as usize);
+        let fair = resident.min(worthwhile) as f32 / tiles as f32;
+        let in_one_wave = (fair as usize).clamp(1, most_seen.div_ceil(split::LEAST_KEYS as usize).max(1));
+        let splits = in_one_wave.max(most_seen.div_ceil(split::MANY_KEYS as usize).min(SPLITS_OF_LONGEST));
 
         let partial =
             |count: usize| Temporary::new(stream, DType::F32, [batch * key_heads, rows, splits, count]);
@@ -69,8 +78,9 @@ impl Call<'_> {
         let mut args = self.args(None);
         args.extend(args![splits as i32, results.view_mut(), statistics.view_mut()]);
         args.extend(args![
-            wanted as i32,
+            fair,
             top_exponent(spec.dtype, capacity),
+            most_seen as i32,
             table.shape()[1] as i32,
             table,
             lengths
@@ -85,6 +95,10 @@ impl Call<'_> {
         args.extend(self.strides(output.view()));
         args.push(output.into());
         // SAFETY: likewise.
-        unsafe { merge::Merge(spec).launch(stream, batch * heads * queries, &args) }
+        unsafe { merge::Merge::new(spec, splits).launch(stream, batch * heads * queries, &args) }
     }
+}
+
+fn across_lanes<T: Scalar>(own: T, combine: impl Fn(T, T) -> T) -> T {
+    (0..WARP.ilog2()).fold(own, |value, step| combine(value, shuffle_xor(value, 1 << step)))
 }

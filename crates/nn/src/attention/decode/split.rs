@@ -1,6 +1,6 @@
 //! One warp's attention to its split of a sequence's keys.
 //!
-//! The rows of its MMAs are the queries of all heads that share a key head, so each key is read once. It copies 16 keys at a time
+//! The rows of its MMAs are the queries of all heads that share a key head, so each key is read once. It copies its keys
 //! with `cp.async`, which can follow a page table where TMA would need a box for each page.
 
 use std::ops::Range;
@@ -8,6 +8,7 @@ use std::ops::Range;
 use cute_collective::prelude::*;
 use cute_ptx::prelude::*;
 
+use super::across_lanes;
 use super::partials::Partials;
 use crate::attention::loads::transposed;
 use crate::attention::online::{OnlineSoftmax, rescale};
@@ -16,12 +17,16 @@ use crate::attention::rows::Rows;
 use crate::attention::warps::{SourceOfA, multiply, warps_along_rows};
 use crate::recipe::{Recipe, array_param, extent_param};
 
-const KEYS: i64 = 16;
-const STAGES: i64 = 3;
+const KEYS: i64 = 32;
+/// More warps hide latency better than more stages.
+const STAGES: i64 = 2;
 /// A split with fewer keys would write nearly as much as it reads.
 pub(super) const LEAST_KEYS: i64 = 64;
-/// A sequence is split further than the SMs need, as long as its splits have this many keys. Otherwise one long sequence would
-/// outlast the rest of its batch.
+/// The keys that share a look-up in the page table, if pages are whole multiples of them.
+const RUN: i64 = 16;
+/// The sequences whose mean length stands for the batch's.
+const SAMPLED_SEQUENCES: i64 = 256;
+/// Where the warps take several waves anyway, a split has about this many keys, so that the last wave is short.
 pub(super) const MANY_KEYS: i64 = 1024;
 /// The shared memory that the hardware takes for each block.
 const RESERVED_BYTES: i64 = 1024;
@@ -85,13 +90,28 @@ impl Split {
     }
 }
 
-/// The tiles of keys that are the `split`-th share of `all`. The last splits may have none.
-fn share_of(all: Range<Int>, split: Int, [wanted, splits]: [Int; 2]) -> Range<Int> {
+/// The tiles of keys that are the `split`-th share of `all`. The last of the `splits` may have none.
+///
+/// One wave has `fair` warps for each sequence. If that is at least 1, they are dealt out by `relative` length and rounded down,
+/// so that no second wave is needed.
+fn share_of(all: Range<Int>, [split, splits]: [Int; 2], [fair, relative]: [Float; 2]) -> Range<Int> {
     let count = (all.end - all.start).max(0);
-    let each =
-        count.div_ceil(wanted).min(MANY_KEYS / KEYS).max(count.div_ceil(splits)).max(LEAST_KEYS / KEYS);
+    // The margin keeps equal lengths from losing a split to rounding.
+    let in_one_wave = fair.mul_add(relative, 0.01).min(splits.to_f32()).floor().round_to_i32();
+    let used = fair.ge(1.0).select(in_one_wave, count.div_ceil(MANY_KEYS / KEYS)).min(splits).max(1);
+    let each = count.div_ceil(used).max(LEAST_KEYS / KEYS);
     let start = (all.start + split * each).min(all.end);
     start..(start + each).min(all.end)
+}
+
+/// The mean of the first sequences' lengths, each limited to `most`. The whole warp must call it.
+fn mean_length(lengths: &Tensor<Global>, most: Int) -> Result<Float> {
+    let (count, mut sum) = (lengths.layout().size().min(SAMPLED_SEQUENCES), Float::from(0.0));
+    for first in (0..SAMPLED_SEQUENCES).step_by(WARP as usize) {
+        sum = sum
+            + lengths.get_if::<Int>((lane() + first).lt(count), lane() + first)?.max(0).min(most).to_f32();
+    }
+    Ok(across_lanes(sum, |a, b| a + b) / count.to_f32())
 }
 
 impl Recipe for Split {
@@ -108,8 +128,8 @@ impl Recipe for Split {
         let problem = Problem::declare(builder, spec)?;
         let ([queries, _, batch], [_, key_heads, pool]) = (problem.extents[0], problem.extents[1]);
         let partials = Partials::declare(builder, &problem)?;
-        let (wanted, top_exponent) =
-            (builder.int_param("wanted_splits", 1..=1 << 16), builder.f32_param("top_exponent"));
+        let (fair, top_exponent) = (builder.f32_param("fair_splits"), builder.f32_param("top_exponent"));
+        let most_seen = extent_param(builder, "most_seen", 1);
         let most_pages = extent_param(builder, "most_pages", 1);
         let table = array_param(builder, "table", DType::I32, 1, [most_pages, batch])?;
         let lengths = array_param(builder, "lengths", DType::I32, 1, [batch])?;
@@ -136,10 +156,10 @@ impl Recipe for Split {
             let_later_kernels_start();
         }
 
-        // Neighbouring blocks read the same pages.
-        let place = Coords::identity(&[partials.rows.div_ceil(count), key_heads, partials.splits, batch])?
+        // Neighbouring blocks read the same pages. The later splits, which are often empty, start last.
+        let place = Coords::identity(&[partials.rows.div_ceil(count), key_heads, batch, partials.splits])?
             .coordinate(block_idx(0))?;
-        let (index, key_head, split, number) = (place[0], place[1], place[2], place[3]);
+        let (index, key_head, number, split) = (place[0], place[1], place[2], place[3]);
         let length: Int = lengths.get(number)?;
         let keys = length.max(0).min((most_pages * page_size).assume_within(0..=MAX_EXTENT));
         let sequence = Sequence { number, batch: number, first: [0.into(); 2], lengths: [queries, keys] };
@@ -147,30 +167,51 @@ impl Recipe for Split {
         let rows =
             Rows { problem: &problem, sequence, side: Side::Queries, head, heads: group, index, count };
         let seen = rows.visible(0).start..rows.visible(count - 1).end;
-        let tiles = share_of(seen.start / KEYS..seen.end.div_ceil(KEYS), split, [wanted, partials.splits]);
+        let relative = keys.min(most_seen).to_f32() / mean_length(&lengths, most_seen)?.max(1.0);
+        let tiles =
+            share_of(seen.start / KEYS..seen.end.div_ceil(KEYS), [split, partials.splits], [fair, relative]);
 
         let (ring, has_error) = (AsyncStages::new(STAGES)?, Var::pred(!keys.equals(length)));
+        let first_key = |tile: Int, run: i64| {
+            (tile * KEYS + run * RUN).assume_within(0..=MAX_EXTENT + (STAGES + 2) * KEYS)
+        };
+        // The page of `count` keys from `first` on, if any is needed, and else 0.
+        let look_up = |tile: Int, first: Int, count: i64| {
+            let is_needed = tile.lt(tiles.end) & first.gt(seen.start - count) & first.lt(seen.end);
+            table.get_if::<Int>(is_needed, (first / page_size, number))
+        };
+        // Whole runs are looked up a tile ahead, so that no copy waits for the table.
+        let mut next_pages = Vec::new();
+        for run in (0..KEYS / RUN).filter(|_| page_size % RUN == 0) {
+            let page = look_up(tiles.start, first_key(tiles.start, run), RUN)?;
+            next_pages.push(Var::int(page, i32::MIN.into()..=i32::MAX.into()));
+        }
         let fetch = |tile: Int| {
-            let (stage, first) =
-                (ring.acquire(), (tile * KEYS).assume_within(0..=MAX_EXTENT + STAGES * KEYS));
-            let look_up = |key: Int, is_needed: Pred| {
-                let page: Int = table.get_if(is_needed, (key / page_size, number))?;
+            let stage = ring.acquire();
+            let checked = |page: Int| {
                 let exists = page.ge(0) & page.lt(pool);
                 has_error.set(has_error.get() | !exists);
-                Ok::<_, Error>((page.max(0), exists))
+                (page.max(0), exists)
             };
-            let is_own = tile.lt(tiles.end);
-            let of_tile = (page_size % KEYS == 0).then(|| look_up(first, is_own)).transpose()?;
-            let locate = |row: Int| {
-                let (key, is_needed) =
-                    (first + row, is_own & row.ge(seen.start - first) & row.lt(seen.end - first));
-                let (page, exists) = of_tile.map_or_else(|| look_up(key, is_needed), Ok)?;
-                let position = if of_tile.is_some() { first % page_size + row } else { key % page_size };
-                Ok(([position, key_head, page], is_needed & exists))
-            };
-            cache.iter().zip(&stages).try_for_each(|(tensor, stages)| {
-                self.gather(tensor, &stages.slice((.., .., stage))?, &locate)
-            })?;
+            for run in 0..KEYS / RUN {
+                let (first, next) = (first_key(tile, run), next_pages.get(run as usize));
+                let of_run = next.map(|page| checked(page.get()));
+                if let Some(next) = next {
+                    next.set(look_up(tile + 1, first_key(tile + 1, run), RUN)?);
+                }
+                let locate = |row: Int| {
+                    let is_needed =
+                        tile.lt(tiles.end) & row.ge(seen.start - first) & row.lt(seen.end - first);
+                    let (page, exists) =
+                        of_run.map_or_else(|| look_up(tile, first + row, 1).map(checked), Ok)?;
+                    let position =
+                        if next.is_some() { first % page_size + row } else { (first + row) % page_size };
+                    Ok(([position, key_head, page], is_needed & exists))
+                };
+                for (tensor, stages) in cache.iter().zip(&stages) {
+                    self.gather(tensor, &stages.local_tile([RUN, spec.width], (run, 0, stage))?, &locate)?;
+                }
+            }
             ring.commit();
             Ok::<_, Error>(())
         };

@@ -1,4 +1,4 @@
-//! The forward pass for every GPU: all warps copy with `cp.async`, and each multiplies 16 queries with `mma.sync`.
+//! The forward pass for every GPU: all warps copy with `cp.async`, and each multiplies 16 or 32 queries with `mma.sync`.
 
 use cute_collective::prelude::*;
 use cute_ptx::typed::prelude::*;
@@ -45,7 +45,7 @@ macro_rules! kernel {
         // The queries stay in registers, if the accumulators and any closure leave room.
         let load_queries = |step: i64| queries.local_tile(shape!(($queries, 16)), (0, step, 0))?.load_for(warps, operand::A);
         let mut held = Vec::new();
-        if $width <= 128 && rows.problem.spec.scores.is_none() {
+        if $width == 64 && rows.problem.spec.scores.is_none() {
             cp_async_wait(1);
             sync_block();
             held = (0..$width / 16).map(load_queries).collect::<Result<_>>()?;
@@ -89,6 +89,11 @@ impl MmaSyncKernel {
     pub(super) fn queries(&self) -> i64 {
         if self.0.spec.width == 256 { 64 } else { 128 }
     }
+
+    /// 32 queries for each warp halve its loads of keys and values, but leave no registers for a closure.
+    fn warps(&self) -> i64 {
+        if self.0.spec.scores.is_some() { self.queries() / 16 } else { 4 }
+    }
 }
 
 impl Recipe for MmaSyncKernel {
@@ -97,7 +102,7 @@ impl Recipe for MmaSyncKernel {
     }
 
     fn threads(&self) -> i64 {
-        self.queries() / 16 * WARP
+        self.warps() * WARP
     }
 
     fn record(&self, builder: &mut Builder) -> Result {
@@ -109,9 +114,11 @@ impl Recipe for MmaSyncKernel {
         schedule.with_tile(block_idx(0), |rows| {
             macro_rules! of_width {
                 ($Element:ident) => {
-                    match spec.width {
-                        64 => kernel!($Element, [128, 64, 64], 8, builder, &operands, rows),
-                        128 => kernel!($Element, [128, 64, 128], 8, builder, &operands, rows),
+                    match (spec.width, self.warps()) {
+                        (64, 4) => kernel!($Element, [128, 64, 64], 4, builder, &operands, rows),
+                        (64, _) => kernel!($Element, [128, 64, 64], 8, builder, &operands, rows),
+                        (128, 4) => kernel!($Element, [128, 32, 128], 4, builder, &operands, rows),
+                        (128, _) => kernel!($Element, [128, 64, 128], 8, builder, &operands, rows),
                         _ => kernel!($Element, [64, 32, 256], 4, builder, &operands, rows),
                     }
                 };

@@ -84,7 +84,7 @@ macro_rules! kernel {
                 start_scores(k_ring.wait())?;
                 wgmma_wait(0);
                 k_ring.release();
-                softmax.absorb(&scores, tiles.start, true)?;
+                softmax.absorb(&scores, tiles.start, rows.mask_first(&scores, tiles.clone())?)?;
                 weights.assign(&scores)?;
 
                 rows.for_each_tile(tiles.start + 1..tiles.end, $keys, |tile, needs_mask| {
