@@ -282,12 +282,8 @@ def _operands(
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else scale
     if scale <= 0:
         q, scale = (-q, -scale) if scale else (q * 0, 1.0)
-    q, k, v = (
-        functional.pad(x, (0, more))
-        if (more := dimension + -dimension % 8 - x.shape[-1])
-        else x
-        for x in (q, k, v)
-    )
+    width = dimension + -dimension % 8
+    q, k, v = _padded(q, width), _padded(k, width), _padded(v, width)
     if slopes is not None:
         if slopes.dim() not in (1, 2) or slopes.shape[-1] != q.shape[1]:
             raise ValueError(
@@ -297,3 +293,7 @@ def _operands(
     return Operands(
         q, k, v, slopes, None, None, None, None, scale, softcap, *reach, False
     )
+
+
+def _padded(x: Tensor, width: int) -> Tensor:
+    return x if x.shape[-1] == width else functional.pad(x, (0, width - x.shape[-1]))

@@ -9,6 +9,10 @@ current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 exchange_device = torch.cuda._exchange_device
 restore_device = torch.cuda._maybe_exchange_device
 
+# Inductor's allocators, which skip the dispatcher. Each takes a shape, strides and a type.
+empty_on_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+empty_on_host = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+
 _IS_TF32_OVERRIDDEN = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"
 
 

@@ -68,15 +68,17 @@ class _Computed(torch.autograd.Function):
     def forward(
         ctx: Any, a: Tensor, b: Tensor, bias: Any, rest: tuple[Tensor, bool]
     ) -> Tensor:
-        result, is_transposed = rest
-        save_operands(ctx, a, b, is_transposed)
-        if bias is not None:
-            ctx.bias_shape = bias.shape
-        return result
+        save_operands(ctx, a, b, rest[1])
+        return rest[0]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *gradients(_multiply, ctx, gradient), None
+        operands, (is_transposed, strides) = ctx.saved_tensors, ctx.form_of_b
+        if strides[1:] == (1,) and not (_C.is_grad_enabled() or is_intercepted()):
+            found = _native.gradients(gradient, operands[0], operands[1], is_transposed)
+            if found is not None:
+                return *found, gradient if ctx.needs_input_grad[2] else None, None
+        return *gradients(_multiply, ctx, gradient, operands), None
 
 
 # Function.apply only adds what the transforms of `torch.func` need.

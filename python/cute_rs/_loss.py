@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _native
+from ._eager import is_intercepted
 from ._functions import check_place
 from ._registration import autocast_type, refuse_tangents, register
 
@@ -76,26 +77,34 @@ class _Total(torch.autograd.Function):
             (wants_x, wants_weight),
         )
         # A loss scale arrives only in the backward pass, when float16 would have underflowed.
-        ctx.is_deferred = x.dtype == torch.float16
-        now = (False, False) if ctx.is_deferred else wanted
+        is_deferred = x.dtype == torch.float16
+        now = (False, False) if is_deferred else wanted
         losses, *gradients = torch.ops.cute_rs._linear_cross_entropy(
             x, weight, labels, scale, None, *now
         )
-        ctx.save_for_backward(
-            *((x, weight, labels, scale) if ctx.is_deferred else gradients)
-        )
+        ctx.has_gradients, ctx.is_eager = not is_deferred, not is_intercepted()
+        ctx.save_for_backward(x, weight, labels, scale, *gradients)
         total: Tensor = losses.sum() / divisor
         return total
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         _refuse_graph()
-        if ctx.is_deferred:
-            *operands, scale = ctx.saved_tensors
-            found = _gradients(ctx, operands, scale * gradient, None)
+        x, weight, labels, scale, *gradients = ctx.saved_tensors
+        if not ctx.has_gradients:
+            found = _gradients(ctx, (x, weight, labels), scale * gradient, None)
+            return *found, None, None, None, None
+        if ctx.is_eager and not is_intercepted():
+            # In place, a factor of 1 costs nothing. A second backward pass starts afresh.
+            ctx.has_gradients = False
+            # The caller may change them, and that must not count against what is saved.
+            gradients = [own.data for own in gradients]
+            for own in gradients:
+                _native.rescale_gradient(own.view(-1), gradient.reshape(1))
         else:
-            pairs = zip(ctx.saved_tensors, ctx.needs_input_grad)
-            found = [own * gradient if wanted else None for own, wanted in pairs]
+            gradients = [(own.float() * gradient).to(own.dtype) for own in gradients]
+        pairs = zip(gradients, ctx.needs_input_grad)
+        found = [own if is_wanted else None for own, is_wanted in pairs]
         return *found, None, None, None, None
 
 

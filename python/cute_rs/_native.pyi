@@ -10,6 +10,10 @@ def gemm(
     out: object,
     /,
 ) -> Tensor | None: ...
+def gradients(
+    gradient: Tensor, a: Tensor | None, b: Tensor | None, is_transposed: bool, /
+) -> list[Tensor | None] | None: ...
+def rescale_gradient(gradient: Tensor, factor: Tensor) -> None: ...
 def gemm_into(
     d: Tensor,
     a: Tensor,

@@ -37,7 +37,7 @@ def can_broadcast(tensor: Tensor, shape: tuple[int, ...]) -> bool:
     return tensor.dim() <= len(shape) and all(x == y or x == 1 for x, y in pairs)
 
 
-def _shape(
+def result_shape(
     a: Tensor, b: Tensor, bias: Tensor | None, residual: Tensor | None, activation: int
 ) -> tuple[int, ...]:
     for other in b, bias, residual:
@@ -65,7 +65,7 @@ def _run(
     result = _native.gemm(a, b, False, bias, activation, residual, None)
     if result is not None:
         return result
-    *rows, _ = _shape(a, b, bias, residual, activation)
+    *rows, _ = result_shape(a, b, bias, residual, activation)
 
     def evenly_spaced(x: Tensor | None) -> Tensor | None:
         return x if x is None or x.dim() < 2 else x.expand(*rows, -1).contiguous()
@@ -75,6 +75,13 @@ def _run(
     if result is None:
         raise ValueError(f"the tensors are on {a.device}, but must be on a GPU")
     return result
+
+
+def _trace(a: Tensor, *rest: Any) -> Tensor:
+    if not a.is_meta:
+        # Importing Inductor takes seconds, so only a compiler's fake tensors cause it.
+        from . import _inductor  # noqa: F401
+    return a.new_empty(result_shape(a, *rest))
 
 
 def _multiply(a: Tensor, b: Tensor) -> Tensor:
@@ -90,14 +97,13 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        a, b, bias = inputs
+        a, b, _ = inputs
         save_operands(ctx, a, b)
         ctx.save_for_forward(a, b)
-        ctx.bias_shape = None if bias is None else bias.shape
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return gradients(_multiply, ctx, gradient)
+        return gradients(_multiply, ctx, gradient, ctx.saved_tensors)
 
     @staticmethod
     def jvp(ctx: Any, of_a: Tensor, of_b: Tensor, of_bias: Tensor | None) -> Tensor:
@@ -145,7 +151,7 @@ def _with_derivatives(
     activation: str | None,
     residual: Tensor | None = None,
 ) -> Tensor:
-    _shape(a, b, bias, residual, _number_of(activation))
+    result_shape(a, b, bias, residual, _number_of(activation))
     return finish(_Product.apply(a, b, bias), activation, residual)
 
 
@@ -177,5 +183,5 @@ library.impl("gemm", _composite, "CompositeImplicitAutograd")
 library.impl("gemm", _with_derivatives, "FuncTorchDynamicLayerFrontMode")
 library.impl("_gemm", _run, "CUDA")
 library.impl("_gemm", _run, "CPU")
-torch.library.register_fake(plain_gemm, lambda a, *rest: a.new_empty(_shape(a, *rest)))
+torch.library.register_fake(plain_gemm, _trace)
 register_flop_formula(torch.ops.cute_rs._gemm)(count_flops)

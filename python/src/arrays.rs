@@ -139,12 +139,12 @@ pub(crate) fn run<'py>(
         });
     };
     device::with_current(py, place, || {
-        let (stream, like) = (device::current_stream(py, ordinal)?, like.clone().unbind());
+        let stream = device::current_stream(py, ordinal)?;
         let exhaustion = Arc::new(Mutex::new(None));
         let noted = Arc::clone(&exhaustion);
         let allocate = move |bytes: usize| {
             let allocated = Python::attach(|py| {
-                let (tensor, address) = Torch::get(py)?.new_bytes(like.bind(py), bytes)?;
+                let (tensor, address) = Torch::get(py)?.empty(py, place, cute_gemm::DType::U8, &[bytes])?;
                 Ok::<_, PyErr>((address, Box::new(tensor.unbind()) as Box<dyn Send + Sync>))
             });
             allocated

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cute_gemm::tuner::{Cache, Tuner};
-use cute_gemm::{Device, DeviceSpec, Gemm, Plan, Problem, SliceMut, Stream};
+use cute_gemm::{DType, Device, DeviceSpec, Gemm, Plan, Problem, SliceMut, Stream};
 use pyo3::intern;
 use pyo3::prelude::*;
 
@@ -71,25 +71,41 @@ pub(crate) fn current_stream(py: Python<'_>, ordinal: usize) -> Result<Stream, F
     Ok(stream)
 }
 
-/// Queues `product`, whose matrices lie at `place`, as does the tensor `like`.
-pub(crate) fn run(like: &Object<'_>, place: Place, product: &Product) -> Result<(), Failure> {
-    let py = like.py();
-    let Place::Cuda(ordinal) = place else { return virtual_gpu::run(product) };
+/// Queues `product`, whose matrices lie at `place`.
+pub(crate) fn run(py: Python<'_>, place: Place, product: &Product) -> Result<(), Failure> {
+    with_current(py, place, || queue(py, place, product))?
+}
+
+/// As [`run`], into a new tensor of `shape`, which is the product's first matrix.
+pub(crate) fn run_into_new<'py>(
+    py: Python<'py>,
+    place: Place,
+    shape: &[usize],
+    product: &mut Product,
+) -> Result<Object<'py>, Failure> {
     with_current(py, place, || {
-        let stream = current_stream(py, ordinal)?;
-        // SAFETY: the caller holds the tensors. Once it drops them, PyTorch's allocator reuses their memory only for work that
-        // follows on this stream, as for its own kernels.
-        let call = unsafe { product.call(stream.device()) }?;
-        let plan = plan(py, &stream, &call)?;
-        let bytes = plan.workspace_bytes();
-        let workspace = (bytes > 0).then(|| Torch::get(py)?.new_bytes(like, bytes)).transpose()?;
-        // SAFETY: likewise. In a capture, the allocator keeps the memory for the graph.
-        let slice = workspace
-            .as_ref()
-            .map(|&(_, address)| unsafe { SliceMut::from_raw_parts(stream.device(), address, bytes) });
-        // A launch blocks while the driver's queue is full.
-        Ok(py.detach(|| plan.run(&stream, call, slice))?)
+        let d = &mut product.matrices[0].1;
+        let (result, address) = Torch::get(py)?.empty(py, place, d.layout.dtype(), shape)?;
+        d.address = address;
+        queue(py, place, product).map(|()| result)
     })?
+}
+
+fn queue(py: Python<'_>, place: Place, product: &Product) -> Result<(), Failure> {
+    let Place::Cuda(ordinal) = place else { return virtual_gpu::run(product) };
+    let stream = current_stream(py, ordinal)?;
+    // SAFETY: the caller holds the tensors. Once it drops them, PyTorch's allocator reuses their memory only for work that
+    // follows on this stream, as for its own kernels.
+    let call = unsafe { product.call(stream.device()) }?;
+    let plan = plan(py, &stream, &call)?;
+    let bytes = plan.workspace_bytes();
+    let workspace = (bytes > 0).then(|| Torch::get(py)?.empty(py, place, DType::U8, &[bytes])).transpose()?;
+    // SAFETY: likewise. In a capture, the allocator keeps the memory for the graph.
+    let slice = workspace
+        .as_ref()
+        .map(|&(_, address)| unsafe { SliceMut::from_raw_parts(stream.device(), address, bytes) });
+    // A launch blocks while the driver's queue is full.
+    Ok(py.detach(|| plan.run(&stream, call, slice))?)
 }
 
 fn plan(py: Python<'_>, stream: &Stream, call: &Gemm<'_>) -> Result<Arc<Plan>, Failure> {

@@ -25,6 +25,13 @@ pub(crate) fn quantize_fp8<'py>(
     })
 }
 
+#[pyfunction]
+pub(crate) fn rescale_gradient<'py>(gradient: &Object<'py>, factor: &Object<'py>) -> Result<(), Failure> {
+    arrays::run(&[("gradient", Some(gradient))], &[("factor", Some(factor))], |on| {
+        Ok(cute_nn::rescale_gradient(on.stream, on.output("gradient")?, on.input("factor")?)?)
+    })
+}
+
 /// With a `scale`, also the gradients that have a tensor.
 #[pyfunction]
 #[pyo3(signature = (losses, x, weight, labels, *, scale=None, factors=None, of_x=None, of_weight=None))]

@@ -1,11 +1,13 @@
 //! The extension `cute_rs._native`. `cute_rs/_native.pyi` has its signatures.
 //!
-//! It reads tensors through their Python attributes, so one wheel suits every build of PyTorch.
+//! It reads tensors through DLPack or their Python attributes, so one wheel suits every build of PyTorch.
 
 mod arrays;
 mod attention;
 mod device;
+mod dlpack;
 mod error;
+mod gradients;
 mod layers;
 mod product;
 mod quantized;
@@ -52,22 +54,17 @@ fn gemm<'py>(
         return Ok(None);
     };
     let right = if is_transposed { right.transposed() } else { right };
-    let Some((shape, mut matrices)) =
+    let Some((shape, matrices)) =
         shapes::arrange([&left, &right], [bias.as_ref(), residual.as_ref(), given.as_ref()], activation)
     else {
         return Ok(None);
     };
-    let result = match out {
-        Some(out) => out.clone(),
-        None => {
-            let (result, address) = tensor::new_like(a, &shape)?;
-            matrices[0].1.address = address;
-            result
-        }
-    };
-    let tf32 = left.dtype == DType::F32 && torch.allows_tf32(a.py())?;
-    device::run(a, left.place, &Product::new(matrices, activation, tf32))?;
-    Ok(Some(result))
+    let tf32 = torch.uses_tf32(a.py(), left.dtype)?;
+    let mut product = Product::new(matrices, activation, tf32);
+    match out {
+        Some(out) => device::run(a.py(), left.place, &product).map(|()| Some(out.clone())),
+        None => device::run_into_new(a.py(), left.place, &shape, &mut product).map(Some),
+    }
 }
 
 /// A scaled or grouped product into `d`. Each tensor is a matrix or a batch of them, as `cute_gemm::Gemm` takes it.
@@ -118,10 +115,10 @@ fn gemm_into<'py>(
         matrices.push((role, tensor.as_matrices().ok_or_else(refusal)?));
         places.push(tensor.place);
     }
-    let tf32 = matrices[1].1.layout.dtype() == DType::F32 && torch.allows_tf32(py)?;
+    let tf32 = torch.uses_tf32(py, matrices[1].1.layout.dtype())?;
     let grouping = if along_k { Grouping::AlongK } else { Grouping::Rows };
     device::run(
-        &d,
+        py,
         places[0],
         &Product { grouping, fast_accumulation, ..Product::new(matrices, Activation::None, tf32) },
     )
@@ -145,7 +142,7 @@ fn precompile_layer(
     let (place, weight) =
         read.ok_or_else(|| PyValueError::new_err("the weight must be a dense matrix on a GPU"))?;
     let (dtype, [k, n, _], device) = (weight.dtype(), weight.extents(), device::at(py, place)?);
-    let tf32 = dtype == DType::F32 && torch.allows_tf32(py)?;
+    let tf32 = torch.uses_tf32(py, dtype)?;
     let problems_of = |rows| {
         let [x, y] = [k, n].map(|columns| MatLayout::row_major(dtype, rows, columns));
         let bias = has_bias.then(|| MatLayout::row_major(dtype, 1, n));
@@ -189,7 +186,9 @@ mod native {
     #[pymodule_export]
     use crate::device::kernels_compiled;
     #[pymodule_export]
-    use crate::layers::{linear_cross_entropy, mixture_of_experts, quantize_fp8};
+    use crate::gradients::gradients;
+    #[pymodule_export]
+    use crate::layers::{linear_cross_entropy, mixture_of_experts, quantize_fp8, rescale_gradient};
     #[pymodule_export]
     use crate::quantized::{pack_layer, pack_rounded, quantized_gemm, weight_extents};
     #[pymodule_export]

@@ -83,14 +83,16 @@ impl Product {
             }
             (None, b) => Gemm::new(d, a, input(b)?),
         };
-        let mut call = call
-            .epilogue(&epilogue(
-                self.activation,
-                [BIAS, RESIDUAL, RESULT_SCALE].map(|role| self.find(role).is_some()),
-            ))
-            .tf32(self.tf32)
-            .fast_accumulation(self.fast_accumulation)
-            .batch_invariant(BATCH_INVARIANT.load(Ordering::Relaxed));
+        // A call is large, so settings that it already has are not worth moving it for.
+        let (mut call, inputs) = (call, [BIAS, RESIDUAL, RESULT_SCALE].map(|role| self.find(role).is_some()));
+        if self.activation != Activation::None || inputs.contains(&true) {
+            call = call.epilogue(&epilogue(self.activation, inputs));
+        }
+        let is_invariant = BATCH_INVARIANT.load(Ordering::Relaxed);
+        if self.tf32 || self.fast_accumulation || is_invariant {
+            call =
+                call.tf32(self.tf32).fast_accumulation(self.fast_accumulation).batch_invariant(is_invariant);
+        }
         for &(role, matrix) in &self.matrices {
             call = match role {
                 Role::Input(name) => call.input(name, input(matrix)?),
@@ -113,7 +115,7 @@ impl Product {
                         call.grouped(sizes, flag)
                     }
                 }
-                _ => call,
+                _ => continue,
             };
         }
         Ok(call)

@@ -13,7 +13,7 @@ use crate::device;
 use crate::error::Failure;
 use crate::product::{Activation, Matrix, Product};
 use crate::shapes;
-use crate::tensor::{self, Object, Tensor, Torch};
+use crate::tensor::{Object, Tensor, Torch};
 
 /// A layout as text, and its bytes.
 type Packed = (String, Vec<u8>);
@@ -135,17 +135,11 @@ pub(crate) fn quantized_gemm<'py>(
     else {
         return Ok(None);
     };
-    let (result, address) = tensor::new_like(a, &shape)?;
-    matrices[0].1.address = address;
     matrices.retain(|(role, _)| *role != Role::B);
     matrices.push((
         Role::B,
         Matrix { address: bytes.address, layout: MatLayout::row_major(DType::U8, 1, bytes.shape[0]) },
     ));
-    device::run(
-        a,
-        left.place,
-        &Product { weights: Some(weights), ..Product::new(matrices, activation, false) },
-    )?;
-    Ok(Some(result))
+    let mut product = Product { weights: Some(weights), ..Product::new(matrices, activation, false) };
+    device::run_into_new(a.py(), left.place, &shape, &mut product).map(Some)
 }

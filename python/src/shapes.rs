@@ -62,7 +62,15 @@ pub(crate) fn arrange(
     Some((shape, matrices))
 }
 
-fn contiguous(shape: &[usize]) -> Strides {
+/// With all dimensions but the last taken as one, if their elements are evenly spaced.
+pub(crate) fn as_matrix(tensor: &Tensor) -> Option<Tensor> {
+    let ((&columns, leading), (&across, strides)) =
+        (tensor.shape.split_last()?, tensor.strides.split_last()?);
+    let (rows, down) = run(leading, strides)?;
+    Some(Tensor { shape: smallvec![rows, columns], strides: smallvec![down, across], ..*tensor })
+}
+
+pub(crate) fn contiguous(shape: &[usize]) -> Strides {
     (1..=shape.len()).map(|after| shape[after..].iter().product::<usize>() as i64).collect()
 }
 

@@ -6,10 +6,12 @@ use cute_gemm::{DType, MatLayout};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::PyTuple;
 use smallvec::SmallVec;
 
+use crate::dlpack::Exchange;
 use crate::product::Matrix;
+use crate::shapes::contiguous;
 use crate::virtual_gpu::has_virtual_gpu;
 
 pub(crate) type Object<'py> = Bound<'py, PyAny>;
@@ -37,7 +39,7 @@ pub(crate) struct Torch {
     /// `Tensor` and `Parameter`. A subclass may mean anything.
     plain_types: [Py<PyAny>; 2],
     dtypes: Vec<(Py<PyAny>, DType)>,
-    bytes: Py<PyDict>,
+    exchange: Option<Exchange>,
     /// `cute_rs._cuda`, whose functions stand for the parts of PyTorch that differ between its builds.
     cuda: Py<PyAny>,
 }
@@ -46,8 +48,7 @@ impl Torch {
     pub(crate) fn get(py: Python<'_>) -> PyResult<&'static Self> {
         static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
         TORCH.get_or_try_init(py, || {
-            let (torch, bytes) = (py.import("torch")?, PyDict::new(py));
-            bytes.set_item("dtype", torch.getattr("uint8")?)?;
+            let torch = py.import("torch")?;
             let dtype = |&(name, dtype): &(&str, DType)| Some((torch.getattr(name).ok()?.unbind(), dtype));
             Ok(Self {
                 plain_types: [
@@ -55,7 +56,7 @@ impl Torch {
                     torch.getattr("nn")?.getattr("Parameter")?.unbind(),
                 ],
                 dtypes: DTYPES.iter().filter_map(dtype).collect(),
-                bytes: bytes.unbind(),
+                exchange: Exchange::of(&torch.getattr("Tensor")?),
                 cuda: py.import("cute_rs._cuda")?.into_any().unbind(),
             })
         })
@@ -69,32 +70,33 @@ impl Torch {
         self.cuda.bind(py)
     }
 
-    pub(crate) fn allows_tf32(&self, py: Python<'_>) -> PyResult<bool> {
-        self.cuda(py).call_method0(intern!(py, "allows_tf32"))?.extract()
+    /// Whether a product of `dtype` is to be multiplied as tf32.
+    pub(crate) fn uses_tf32(&self, py: Python<'_>, dtype: DType) -> PyResult<bool> {
+        Ok(dtype == DType::F32 && self.cuda(py).call_method0(intern!(py, "allows_tf32"))?.extract()?)
     }
 
-    /// Bytes from PyTorch's allocator, on the device and the current stream of `like`, and their address.
-    pub(crate) fn new_bytes<'py>(&self, like: &Object<'py>, count: usize) -> PyResult<(Object<'py>, u64)> {
-        let py = like.py();
-        with_address(like.call_method(intern!(py, "new_empty"), (count,), Some(self.bytes.bind(py)))?)
+    /// A contiguous tensor from PyTorch's allocator, and its address. A GPU must be [the current one](crate::device::with_current).
+    pub(crate) fn empty<'py>(
+        &self,
+        py: Python<'py>,
+        place: Place,
+        dtype: DType,
+        shape: &[usize],
+    ) -> PyResult<(Object<'py>, u64)> {
+        let name =
+            if place == Place::Host { intern!(py, "empty_on_host") } else { intern!(py, "empty_on_gpu") };
+        let dtype = self.dtypes.iter().find(|known| known.1 == dtype).map(|known| &known.0);
+        let arguments = (PyTuple::new(py, shape)?, PyTuple::new(py, contiguous(shape))?, dtype);
+        let tensor = self.cuda(py).call_method1(name, arguments)?;
+        let address = tensor.call_method0(intern!(py, "data_ptr"))?.extract()?;
+        Ok((tensor, address))
     }
-}
-
-/// A contiguous tensor of the type and on the device of `like`, and its address.
-pub(crate) fn new_like<'py>(like: &Object<'py>, shape: &[usize]) -> PyResult<(Object<'py>, u64)> {
-    let py = like.py();
-    with_address(like.call_method1(intern!(py, "new_empty"), (PyTuple::new(py, shape)?,))?)
-}
-
-fn with_address(tensor: Object<'_>) -> PyResult<(Object<'_>, u64)> {
-    let address = tensor.call_method0(intern!(tensor.py(), "data_ptr"))?.extract()?;
-    Ok((tensor, address))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Place {
     Cuda(usize),
-    /// On the host, while the virtual GPU is on.
+    /// On the host, which only the virtual GPU reaches.
     Host,
 }
 
@@ -110,31 +112,38 @@ impl Tensor {
     /// `None` unless `object` is a plain tensor whose memory holds its values, where a kernel can reach them.
     pub(crate) fn read(torch: &Torch, object: &Object<'_>) -> Option<Self> {
         let (py, class) = (object.py(), object.get_type());
-        let is = |name| object.getattr(name).and_then(|flag| flag.is_truthy()).unwrap_or(false);
-        let call = |name| object.call_method0(name).ok();
         if !torch.plain_types.iter().any(|plain| class.is(plain))
-            || call(intern!(py, "is_neg"))?.is_truthy().ok()?
+            || object.call_method0(intern!(py, "is_neg")).ok()?.is_truthy().ok()?
         {
             return None;
         }
+        // SAFETY: both plain types are `Tensor`s.
+        let exchanged = torch.exchange.as_ref().and_then(|exchange| unsafe { exchange.read(object) });
+        let tensor = exchanged.or_else(|| Self::from_attributes(torch, object))?;
+        // PyTorch has tensors of zeros with no memory.
+        let has_memory = tensor.address != 0 || tensor.shape.contains(&0);
+        (has_memory && (tensor.place != Place::Host || has_virtual_gpu())).then_some(tensor)
+    }
+
+    fn from_attributes(torch: &Torch, object: &Object<'_>) -> Option<Self> {
+        let py = object.py();
+        let is = |name| object.getattr(name).and_then(|flag| flag.is_truthy()).unwrap_or(false);
+        let call = |name| object.call_method0(name).ok();
         let place = match is(intern!(py, "is_cuda")) {
             true => Place::Cuda(call(intern!(py, "get_device"))?.extract().ok()?),
-            false if has_virtual_gpu() && is(intern!(py, "is_cpu")) => Place::Host,
+            false if is(intern!(py, "is_cpu")) => Place::Host,
             false => return None,
         };
-        let dtype = object.getattr(intern!(py, "dtype")).ok()?;
         // A sparse, nested or wrapped tensor raises for one of these.
-        let tensor = Self {
+        Some(Self {
             address: call(intern!(py, "data_ptr"))?.extract().ok()?,
-            dtype: torch.dtype(&dtype)?,
+            dtype: torch.dtype(&object.getattr(intern!(py, "dtype")).ok()?)?,
             shape: numbers(&object.getattr(intern!(py, "shape")).ok()?)?
                 .map(|extent| extent as usize)
                 .collect(),
             strides: numbers(&call(intern!(py, "stride"))?)?.collect(),
             place,
-        };
-        // PyTorch has tensors of zeros with no memory.
-        (tensor.address != 0 || tensor.shape.contains(&0)).then_some(tensor)
+        })
     }
 
     /// The addresses from its first element to its last; `None` if it has none. PyTorch has no negative strides.

@@ -191,6 +191,19 @@ class Loss(Case):
             both = (partial(own, reduction=reduction) for own in (run, theirs))
             self.compare(*both, operands)
 
+    def test_each_backward_pass_of_one_graph_has_its_own_factor(self):
+        x, weight = random(9, 8).requires_grad_(), random(5, 8).requires_grad_()
+        target = torch.arange(9, device=DEVICE) % 5
+        ours = linear_cross_entropy(x, weight, target)
+        theirs = functional.cross_entropy(functional.linear(x, weight), target)
+        for factor in 1 / 3, 1, -2:
+            found, expected = (
+                torch.autograd.grad(loss * factor, (x, weight), retain_graph=True)
+                for loss in (ours, theirs)
+            )
+            torch.testing.assert_close(found, expected)
+            found[0].zero_()
+
     def test_second_derivatives_raise(self):
         x, weight = random(2, 8).requires_grad_(), random(5, 8)
         target = torch.tensor([1, 2], device=DEVICE)

@@ -4,6 +4,7 @@ import itertools
 
 import torch
 from support import ACTIVATIONS, DEVICE, TOLERANCES, Case, random, their_linear
+from torch._inductor.utils import run_and_get_code
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -64,6 +65,18 @@ class Operators(Case):
         self.compare_blocks(mixed, block_operands(), torch.bfloat16)
         operands = (random(*shape).requires_grad_() for shape in [(5, 6), (6, 7), (7,)])
         torch.library.opcheck(torch.ops.cute_rs.gemm.default, (*operands, "gelu"))
+
+    def test_inductor_calls_the_extension_for_any_rows_and_strides(self):
+        def both(x, weight, bias):
+            turned = x.transpose(0, 2)
+            return linear(x, weight, bias, "swiglu"), linear(turned, weight) + 1
+
+        compiled = torch.compile(both, fullgraph=True, dynamic=True)
+        for rows in 3, 9:
+            operands = random(rows, 4, 5, 16), random(12, 16), random(12)
+            found, code = run_and_get_code(compiled, *operands)
+            torch.testing.assert_close(found, both(*operands))
+            self.assertEqual("".join(code).count("extern_kernels.cute_rs_gemm("), 2)
 
     def test_autocast_keeps_a_residual_in_its_own_type(self):
         x, residual = (
