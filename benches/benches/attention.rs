@@ -1,4 +1,6 @@
 //! Each pass of attention, with each of its features, in bf16. `benches/peers/pytorch_attention.py` has the plain ones beside cuDNN.
+//!
+//! Arguments such as `-- 128/Causal decoding` pick rows by a part of their names.
 
 mod support;
 
@@ -33,6 +35,9 @@ fn main() -> Result {
         }
     };
     let stream = device.new_stream()?;
+    let filters: Vec<String> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
+    let is_wanted = |name: &str| filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
     println!("{device}\n\n{BATCH} sequences of {LENGTH} with {HEADS} heads; TFLOPS count the visible scores");
     for (dimension, is_portable) in
         [64, 96, 128, 256].into_iter().flat_map(|dimension| [(dimension, false), (dimension, true)])
@@ -40,11 +45,13 @@ fn main() -> Result {
         use Feature::*;
         [Full, Causal, Window, Packed, SoftCap, Alibi, Bias]
             .into_iter()
+            .filter(|feature| is_wanted(&format!("{dimension}/{feature:?}")))
             .try_for_each(|feature| passes(&stream, dimension, feature, is_portable))?;
     }
     println!("\ndecoding, with 32 query heads, 8 key heads of 128, and pages of {PAGE}");
     [[1, 1, 2048], [1, 1, 32768], [32, 1, 2048], [32, 4, 2048], [64, 1, 8192]]
         .into_iter()
+        .filter(|_| is_wanted("decoding"))
         .try_for_each(|shape| decoding(&stream, shape))
 }
 

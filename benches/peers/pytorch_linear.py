@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import torch
 from cute_rs import linear
@@ -15,14 +16,16 @@ CALLS, ROUNDS = 20, 15
 
 
 def microseconds(call: Callable[[], object]) -> tuple[float, float]:
-    """The time of a call on the host, and until the device has finished."""
+    """The median time of a call on the host, and the mean until the device has finished."""
     torch.cuda.synchronize()
-    start = time.perf_counter()
+    times = [time.perf_counter()]
     for _ in range(CALLS):
         call()
-    queued = time.perf_counter()
+        times.append(time.perf_counter())
     torch.cuda.synchronize()
-    return (queued - start) * 1e6 / CALLS, (time.perf_counter() - start) * 1e6 / CALLS
+    on_device = (time.perf_counter() - times[0]) / CALLS
+    on_host = statistics.median(end - start for start, end in pairwise(times))
+    return on_host * 1e6, on_device * 1e6
 
 
 def main() -> None:

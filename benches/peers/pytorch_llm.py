@@ -149,7 +149,8 @@ def stock_loss(x: Tensor, weight: Tensor, target: Tensor) -> Tensor:
 
 
 def loss() -> Iterator[float]:
-    stock = torch.compile(stock_loss, mode="max-autotune-no-cudagraphs", dynamic=False)
+    # With max-autotune it spends minutes to choose the same kernels of cuBLAS.
+    stock = torch.compile(stock_loss, dynamic=False)
     for m, n, k in (8192, 128256, 4096), (8192, 50257, 768):
         x = normal(m, k).requires_grad_()
         weight = normal(n, k, scale=k**-0.5).requires_grad_()

@@ -6,11 +6,13 @@ import random
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cute_rs
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 CONFIGS = {
     "llama": transformers.LlamaConfig(
@@ -70,11 +72,11 @@ def in_graph(step: Step) -> Step:
     with torch.cuda.graph(graph):
         result = step()
 
-    def replay() -> torch.Tensor:
+    def replay(owner_of_inputs: Step) -> torch.Tensor:
         graph.replay()
         return result
 
-    return replay
+    return partial(replay, step)
 
 
 def milliseconds(step: Step) -> float:
@@ -99,11 +101,15 @@ def compare(name: str, steps: list[Step]) -> float:
 
 
 def longest_stall(model: Any) -> float:
-    """The most that a training step of a new length takes longer than its repetition."""
-    training(model, model)()
+    """The most that a training step of a new length takes longer than its repetition.
+
+    PyTorch's own attention here is its flash kernel, since cuDNN compiles for each length.
+    """
     lengths = random.Random(0).sample(range(16, LENGTH), STALL_STEPS)
-    steps = (training(model, model, length) for length in lengths)
-    return max(milliseconds(step) - milliseconds(step) for step in steps)
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        training(model, model)()
+        steps = (training(model, model, length) for length in lengths)
+        return max(milliseconds(step) - milliseconds(step) for step in steps)
 
 
 def main() -> None:
@@ -124,7 +130,8 @@ def main() -> None:
             stock,
         )
         print(f"{name}: accelerate takes {time.perf_counter() - start:.1f} s")
-        print(f"{name}: the longest stall is {longest_stall(models[0]):.1f} ms")
+        ours, theirs = map(longest_stall, models)
+        print(f"{name}, longest stall: ours {ours:.1f} ms, stock {theirs:.1f} ms")
         compare(
             f"{name}, decode in a graph",
             [in_graph(decode(model, model)) for model in models],

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 Call = Callable[[], Tensor]
-ROUNDS, LEAST_CALLS = 15, 4
+ROUNDS = 15
+# A graph runs for this long, so that its own launch hardly counts.
+GRAPH_MICROSECONDS = 1000
 
 
 def copies(nbytes: int) -> int:
@@ -32,30 +34,40 @@ def captured(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
     return graph
 
 
-def _graph(calls: Sequence[Call]) -> tuple[torch.cuda.CUDAGraph, int]:
-    turns = list(calls) * math.ceil(LEAST_CALLS / len(calls))
-
+def _in_turn(calls: Sequence[Call]) -> torch.cuda.CUDAGraph:
     def work() -> None:
-        for call in turns:
+        for call in calls:
             result = call()
             part = result.as_strided((min(result.numel(), 1024),), (1,))
             part.detach().to(torch.float32, copy=True)
 
-    return captured(work), len(turns)
+    return captured(work)
+
+
+def _replay(graph: torch.cuda.CUDAGraph) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    graph.replay()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end) * 1e3)
+
+
+def _graph(calls: Sequence[Call]) -> tuple[torch.cuda.CUDAGraph, int]:
+    once = _in_turn(calls)
+    repeats = math.ceil(GRAPH_MICROSECONDS / min(_replay(once) for _ in range(2)))
+    return once if repeats == 1 else _in_turn([*calls] * repeats), len(calls) * repeats
 
 
 def microseconds(*sides: Sequence[Call]) -> list[float]:
     """Each side's median time for a call. A side has a call for each set of operands."""
     graphs = [_graph(side) for side in sides]
     times: list[list[float]] = [[] for _ in sides]
+    turns = list(zip(times, graphs))
     for _ in range(ROUNDS):
-        for own, (graph, calls) in zip(times, graphs):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            start.record()
-            graph.replay()
-            end.record()
-            end.synchronize()
-            own.append(start.elapsed_time(end) * 1e3 / calls)
+        for own, (graph, calls) in turns:
+            own.append(_replay(graph) / calls)
+        turns.reverse()
     return [statistics.median(own) for own in times]
 
 
