@@ -111,8 +111,10 @@ impl ClusterSplitK {
         // No block may end while another still reads its memory. A fence of any scope waits for those reads.
         if self.restricts_fences {
             fence(MemoryOrder::AcqRel, Scope::Block);
+            arrive_in_cluster_relaxed();
+        } else {
+            arrive_in_cluster();
         }
-        arrive();
         when(takes_part, || finish(&epilogue, work, &slices[0]))?;
         wait_for_cluster();
         Ok(())

@@ -12,6 +12,8 @@ use crate::support::{Case, Operand, Outcome, Trial, test_each};
 
 /// A mutant may run clean under this many schedules before it counts as unreported.
 const SCHEDULES: u64 = 4;
+/// It completes the loads from another block's shared memory before that block may end. The virtual GPU's loads take no time.
+const FENCE_AFTER_REMOTE_LOADS: &str = "fence.acq_rel.cta;";
 
 /// Each of `exempt` excuses one instruction, which stays for a reason that the caller gives.
 fn assert_deletions_are_reported(arch: Arch, sms: u32, case: &Case, exempt: &[&str]) -> Outcome {
@@ -99,7 +101,7 @@ fn gemv() -> Outcome {
 fn narrow_mma_with_a_cluster_along_k() -> Outcome {
     let case =
         after_a_repack(BF16, [32, 32]).kernel("mma tile=32x32x32 stages=3 warps=2x2 narrow cluster=1x1x2");
-    assert_deletions_are_reported(Arch::Sm90a, 2, &case, &[])
+    assert_deletions_are_reported(Arch::Sm90a, 2, &case, &[FENCE_AFTER_REMOTE_LOADS])
 }
 
 #[test]
@@ -147,7 +149,7 @@ fn wgmma_in_ping_pong() -> Outcome {
 fn wgmma_with_a_cluster_along_k() -> Outcome {
     let case =
         after_a_repack(BF16, [128, 32]).kernel("wgmma tile=128x32x32 stages=3 warps=8x1 cluster=1x1x2");
-    assert_deletions_are_reported(Arch::Sm90a, 2, &case, &[])
+    assert_deletions_are_reported(Arch::Sm90a, 2, &case, &[FENCE_AFTER_REMOTE_LOADS])
 }
 
 #[test]
