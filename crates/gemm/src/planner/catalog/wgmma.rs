@@ -71,9 +71,13 @@ impl Route<'_> {
             add(self.block([128, 128], 8), 1, SPLIT_OR_STREAM);
             add(ping_pong(128), 1, WHOLE);
         }
-        for n in [160, 168, 176, 192, 208].into_iter().filter(|&n| swapped || !matches!(n, 160 | 168)) {
-            add(ping_pong(n), 1, WHOLE);
-        }
+        // M varies more than N, so the odd widths go to the swapped kernels, whose width runs along it.
+        let widths: &[u16] = match (swapped, self.may_swap()) {
+            (true, _) => &[160, 168, 176, 192, 208],
+            (false, true) => &[176, 192],
+            (false, false) => &[176, 192, 208],
+        };
+        widths.iter().for_each(|&n| add(ping_pong(n), 1, WHOLE));
         // Wide ping-pong tiles are better, but have the registers only for a lean epilogue.
         let only_split = has_lean_epilogue(&self.specs[usize::from(swapped)]);
         if !only_split && !swapped {
