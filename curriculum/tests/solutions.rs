@@ -146,6 +146,8 @@ mod speedup;
 mod split_k;
 #[path = "../checks/week14/staged_store.rs"]
 mod staged_store;
+#[path = "../checks/week20/stalls.rs"]
+mod stalls;
 #[path = "../checks/week17/static_size.rs"]
 mod static_size;
 #[path = "../checks/week20/summation.rs"]
