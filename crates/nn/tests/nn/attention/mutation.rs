@@ -139,7 +139,8 @@ fn decoding() -> Outcome {
     assert_deletions_are_reported(Arch::Sm80, "attention_decode", &[LAST_WAIT], |device| {
         case.check_pages(device, 16)
     })?;
-    // A reduction's second barrier is for loops, and this one is in none.
+    // So many keys and dimensions give the merge two warps. A reduction's second barrier is for loops, and this one is in none.
+    let case = Case::new(128, [1, 4200]);
     assert_deletions_are_reported(Arch::Sm80, "attention_merge", &[BLOCK_BARRIER], |device| {
         case.check_pages(device, 16)
     })
