@@ -9,7 +9,13 @@ use cute_runtime::testing::strict;
 
 use crate::support::{FLOATS, Outcome, Rig, affine, round, roundoff, softmax};
 
-test_on_devices!(strict(Arch::Sm90a) => losses_and_gradients_match, a_bad_label_is_a_nan_and_no_rows_are_zeros, large_logits_have_a_softmax_that_sums_to_one, a_gradient_is_rescaled_in_place);
+test_on_devices!(
+    strict(Arch::Sm90a) =>
+    losses_and_gradients_match,
+    a_bad_label_is_a_nan_and_no_rows_are_zeros,
+    large_logits_have_a_softmax_that_sums_to_one,
+    a_gradient_is_rescaled_in_place
+);
 
 pub(crate) fn losses_and_gradients_match(device: &Device) -> Outcome {
     for (dtype, [rows, classes, width]) in

@@ -13,7 +13,8 @@ const DEPTH: usize = PanelFormat::DEPTH as usize;
 /// Packs one matrix, or one for each expert, for activations of `dtype`. All have one shape, type and group size.
 ///
 /// A group's scale is rounded to `dtype`, as each weight is when it is dequantised. For `f16`, and for codes that are
-/// [read as subnormals](PanelFormat::unit), each row is first scaled by a power of two into the top of that type's range. A whole row's scale keeps all its bits.
+/// [read as subnormals](PanelFormat::unit), each row is first scaled by a power of two into the top of that type's range.
+/// A whole row's scale keeps all its bits.
 pub fn pack(matrices: &[QuantizedWeights], dtype: DType) -> Result<(WeightLayout, Vec<u8>)> {
     let first = matrices.first().ok_or_else(|| Error::HostData("there is no matrix to pack".to_owned()))?;
     let describe = |matrix: &QuantizedWeights| {
