@@ -12,17 +12,22 @@ pub(crate) struct Baseline<'a> {
     /// One call, or one for each group, with how many bytes into A, B and D it starts.
     calls: Vec<(Matmul<'a>, [u64; 3])>,
     gate: Option<Gate>,
-    /// The bias and the scales, whose addresses the calls hold.
-    _extras: [Buffer<u8>; 3],
+    /// The bias, C and the scales, whose addresses the calls hold.
+    _extras: [Buffer<u8>; 4],
 }
 
 impl<'a> Baseline<'a> {
     pub(crate) fn new(cublas: &'a Cublas, inputs: &Inputs) -> Result<Self> {
         let (task, device) = (inputs.task(), cublas.stream.device());
         let (shape, [of_a, of_b]) = (task.shape(), inputs.scales());
-        let buffers = [device.upload(inputs.bias())?, device.upload(of_a)?, device.upload(of_b)?];
-        let [bias, scales @ ..] = buffers.each_ref().map(|buffer| buffer.as_slice().address());
-        let extras = Extras { bias, scales };
+        let buffers = [
+            device.upload(inputs.bias())?,
+            device.upload(inputs.c())?,
+            device.upload(of_a)?,
+            device.upload(of_b)?,
+        ];
+        let [bias, c, scales @ ..] = buffers.each_ref().map(|buffer| buffer.as_slice().address());
+        let extras = Extras { bias, c: (shape.fusion == Some(Fusion::PlusC)).then_some(c), scales };
         let mut calls = Vec::new();
         if let Some(groups) = shape.groups() {
             let (input, output) = (shape.dtype.bytes(), shape.out_dtype.bytes());

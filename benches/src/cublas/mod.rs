@@ -149,7 +149,7 @@ impl Cublas {
             self.layout(output, shape.out_dtype, shape.batch)?,
         ];
         let algorithms = self.algorithms(&operation, &layouts, starts)?;
-        Ok(Matmul { cublas: self, operation, layouts, one, algorithms })
+        Ok(Matmul { cublas: self, operation, layouts, one, c: extras.c, algorithms })
     }
 
     fn layout(&self, matrix: ColumnMajor, dtype: DType, batch: usize) -> Result<Object> {
@@ -213,10 +213,11 @@ impl Cublas {
     }
 }
 
-/// The addresses of the bias, and of the scales of A and of B.
+/// The addresses of the bias, of any C, and of the scales of A and of B.
 #[derive(Clone, Copy)]
 struct Extras {
     bias: u64,
+    c: Option<u64>,
     scales: [u64; 2],
 }
 
@@ -228,12 +229,13 @@ union Scale {
     integer: i32,
 }
 
-/// `D = A·B` for one shape, with the heuristic's algorithms in its order of preference.
+/// `D = A·B`, plus any C, for one shape, with the heuristic's algorithms in its order of preference.
 struct Matmul<'a> {
     cublas: &'a Cublas,
     operation: Object,
     layouts: [Object; 3],
     one: Scale,
+    c: Option<u64>,
     algorithms: Vec<Algorithm>,
 }
 
@@ -249,14 +251,15 @@ impl Matmul<'_> {
         let [first, second, output] = self.layouts.each_ref().map(|layout| layout.handle);
         // All bits clear is zero in each of the types.
         let zero = Scale { double: 0.0 };
-        let [alpha, beta] = [&self.one, &zero].map(|scale| ptr::from_ref(scale).cast::<c_void>());
+        let beta = if self.c.is_some() { &self.one } else { &zero };
+        let [alpha, beta] = [&self.one, beta].map(|scale| ptr::from_ref(scale).cast::<c_void>());
         // SAFETY: the handles are live, and the caller vouches for the operands.
         #[rustfmt::skip]
         let status = unsafe {
             (library.api.matmul)(
                 library.handle, self.operation.handle,
                 alpha, b, first, a, second,
-                beta, d, output, d, output,
+                beta, self.c.unwrap_or(d), output, d, output,
                 &self.algorithms[algorithm], workspace.address(), workspace.len(), *raw_stream,
             )
         };

@@ -14,7 +14,7 @@ use crate::scheduler::{WorkTile, side_of};
 const VECTOR_BITS: i64 = 128;
 const SECTOR_BITS: i64 = 256;
 
-/// Copies tiles with `cp.async`, in 16-byte vectors or [by elements](Self::by_elements). Whatever lies outside the tensor becomes 0.
+/// Copies tiles with `cp.async`, in 16-byte vectors, [in words](Self::in_words) or [by elements](Self::by_elements). Whatever lies outside the tensor becomes 0.
 #[derive(Clone, Debug)]
 pub struct CpAsyncLoader {
     operand: Operand,
@@ -65,6 +65,20 @@ impl CpAsyncLoader {
             stages,
             Self::tiled_copy(dtype, major, [rows, depth], threads)?,
         ))
+    }
+
+    /// As [`new`](Self::new), 4 bytes at a time, for narrow elements whose rows start and end only at multiples of that.
+    #[track_caller]
+    pub fn in_words(
+        operand: impl Into<Operand>,
+        tensor: &Tensor<Global>,
+        stages: &Tensor<Shared>,
+        threads: i64,
+    ) -> Result<Self> {
+        let ([rows, depth, _], dtype) = (stage_shape(stages)?, tensor.engine().dtype());
+        let word = CopyAtom::cp_async(dtype, 32 / dtype.bits() as i64)?;
+        let copy = Self::copy_of(word, major_of(stages)?, [rows, depth], threads)?;
+        Ok(Self::with_copy(operand.into(), tensor, stages, copy))
     }
 
     /// As [`new`](Self::new), an element at a time. `tensor` may have any strides and alignment, and the copy may transpose.

@@ -17,7 +17,7 @@ pub use gather::GatherLoader;
 pub use loader::{Loader, Tiles};
 pub use microscales::{microscale_coords, microscale_stages, microscales_in};
 pub use panels::{PanelLoader, PanelTiles};
-pub use scales::ScaleLoader;
+pub use scales::{ScaleLoader, ScaleTiles};
 pub use stages::{coalesced_copy, swizzled_stages};
 pub(crate) use stages::{major_of, stage_shape};
 pub use tma::{Multicast, TmaLoader, TmaTiles};

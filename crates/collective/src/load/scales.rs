@@ -54,21 +54,47 @@ impl ScaleLoader {
         Ok(self.stages.with_layout(Layout::from_modes(modes)?.lift()))
     }
 
-    /// Starts the calling warp's copy of the scales of one of `work`'s K tiles.
-    pub fn load(&self, work: WorkTile, k_tile: Int, stage: Int) -> Result {
-        let of_k_tile = self.scales.slice((.., .., work.batch, work.first_k_tile + k_tile))?;
-        let along = of_k_tile.with_layout(of_k_tile.layout().mode(self.side)?);
-        let (rows, count) = (Coords::identity(&[work.end(self.side)])?, self.tile[self.side] / self.run);
-        let (atom, stage) = (CopyAtom::cp_async(DType::F32, 1)?, self.stages.slice((.., stage))?);
+    /// The scales that `work` needs. Call it outside the loop over K tiles.
+    pub fn tiles(&self, work: WorkTile) -> Result<ScaleTiles<'_>> {
+        let first_row = work.first(self.side) + lane() * self.run;
+        let of_matrix = self.scales.slice((.., .., work.batch, ..))?;
+        let (along, along_k) = (of_matrix.layout().mode(self.side)?, of_matrix.layout().mode(2)?);
+        // A variable, since ptxas has too few registers here to take these products out of the loop by itself.
+        let origin =
+            of_matrix.origin().linear() + along.eval(first_row)? + along_k.eval(work.first_k_tile)?;
+        let origin = Var::int(origin, origin.range()).get();
+        let from_first = of_matrix.with_origin(origin - along.eval(first_row)?);
+        let scales = from_first.with_layout(Layout::from_modes([along, along_k])?);
+        Ok(ScaleTiles { loader: self, scales, first_row, rows: Coords::identity(&[work.end(self.side)])? })
+    }
+}
+
+/// The scales of one work tile's K tiles.
+#[derive(Clone, Debug)]
+pub struct ScaleTiles<'a> {
+    loader: &'a ScaleLoader,
+    /// `(rows, the work's K tiles)`.
+    scales: Tensor<Global>,
+    /// The calling lane's.
+    first_row: Int,
+    rows: Coords,
+}
+
+impl ScaleTiles<'_> {
+    /// Starts the calling warp's copy of the scales of `k_tile`.
+    pub fn load(&self, k_tile: Int, stage: Int) -> Result {
+        let ScaleLoader { side, tile, run, ref stages, .. } = *self.loader;
+        let (from, to) = (self.scales.slice((.., k_tile))?, stages.slice((.., stage))?);
+        let (atom, count) = (CopyAtom::cp_async(DType::F32, 1)?, tile[side] / run);
         (0..count).step_by(WARP as usize).try_for_each(|first| {
             when((first + lane()).lt(count), || {
-                let index = (first + lane()).assume_within(0..=count - 1);
-                let row = work.first(self.side) + index * self.run;
+                let (row, index) =
+                    (self.first_row + first * run, (first + lane()).assume_within(0..=count - 1));
                 copy_atoms(
                     &atom,
-                    &element(&along, row)?,
-                    &element(&stage, index)?,
-                    Some(&element(&rows, row)?),
+                    &element(&from, row)?,
+                    &element(&to, index)?,
+                    Some(&element(&self.rows, row)?),
                 )
             })
         })

@@ -56,6 +56,9 @@ pub struct TmaLoader {
 }
 
 impl TmaLoader {
+    /// Fewer rows of zeros than this cost nothing, so a tile that has no more is not [trimmed](Self::trimmed).
+    pub const FEWEST_TRIMMED_ROWS: i64 = 16;
+
     /// A loader from a tensor parameter, whose tensor map each launch builds.
     #[track_caller]
     pub fn new(
@@ -287,10 +290,12 @@ impl TmaTiles<'_> {
         }
     }
 
-    /// If the loader [can trim](TmaLoader::trimmed), its stages. So many whole tiles must come first, and leave their zeros there.
-    pub(crate) fn untrimmed_tiles(&self) -> Option<Int> {
+    /// If the loader [can trim](TmaLoader::trimmed): whether that pays for these tiles, and its stages. So many whole tiles must
+    /// come first, and leave their zeros there.
+    pub(crate) fn trimming(&self) -> Option<(Pred, Int)> {
         let Kind::Mapped(tiles) = &self.0 else { return None };
-        tiles.rows_inside.map(|_| tiles.loader.stages.layout().extents()[2])
+        let pays = (tiles.rows - tiles.rows_inside?).ge(TmaLoader::FEWEST_TRIMMED_ROWS);
+        Some((pays, tiles.loader.stages.layout().extents()[2]))
     }
 
     /// The tiles that follow those.

@@ -20,6 +20,7 @@ pub struct MultistageMainloop<'a> {
     fragments: FragmentPair<'a>,
     accumulation: Accumulation,
     peels_interior: bool,
+    skips_empty_tiles: bool,
 }
 
 impl<'a> MultistageMainloop<'a> {
@@ -40,7 +41,13 @@ impl<'a> MultistageMainloop<'a> {
                 fragments.stages
             );
         }
-        Ok(Self { loaders, fragments, accumulation: Accumulation::Direct, peels_interior: true })
+        Ok(Self {
+            loaders,
+            fragments,
+            accumulation: Accumulation::Direct,
+            peels_interior: true,
+            skips_empty_tiles: false,
+        })
     }
 
     /// Sets how K tiles are added up.
@@ -56,6 +63,13 @@ impl<'a> MultistageMainloop<'a> {
         Self { peels_interior, ..self }
     }
 
+    /// Whether to branch around the fetches past the end of K. By default they run, and their predicates make them read nothing.
+    /// The branch pays where a fetch is many instructions and K is short.
+    #[must_use]
+    pub fn skips_empty_tiles(self, skips_empty_tiles: bool) -> Self {
+        Self { skips_empty_tiles, ..self }
+    }
+
     /// Accumulates `work`, and returns its tile of the MMA's C.
     #[track_caller]
     pub fn run(&self, work: WorkTile) -> Result<Tensor<Registers>> {
@@ -67,11 +81,14 @@ impl<'a> MultistageMainloop<'a> {
         for loader in &self.loaders {
             tiles.push(loader.tiles(work)?);
         }
+        // The first tile is read even if K is empty.
+        let is_fetched = |k_tile: Int| Pred::from(!self.skips_empty_tiles) | k_tile.lt(work.k_tiles.max(1));
         let fetch = |k_tile: Int, is_predicated: bool, stage: Int, share: [i64; 2]| {
-            tiles.iter().try_for_each(|tiles| tiles.load(k_tile, is_predicated, stage, share))
+            when(is_fetched(k_tile), || {
+                tiles.iter().try_for_each(|tiles| tiles.load(k_tile, is_predicated, stage, share))
+            })
         };
 
-        // Tiles past the end of K are fetched too: their predicates make them zeros and read nothing.
         let pipeline = AsyncStages::new(fragments.stages)?;
         for k_tile in 0..ahead {
             fetch(k_tile.into(), true, pipeline.acquire(), [0, 1])?;
@@ -88,12 +105,12 @@ impl<'a> MultistageMainloop<'a> {
                 let is_last = step == steps - 1;
                 if is_last {
                     pipeline.commit();
-                    reading.set(pipeline.next_full());
+                    reading.set(is_fetched(k_tile + 1).select(pipeline.next_full(), reading.get()));
                 }
                 fragments.load(reading.get(), (step + 1) % steps)?;
                 // Spread over the steps, the copies hide behind the MMAs. Each share has an overhead, though.
-                let (shares, apart) =
-                    ((steps - 1).min(MOST_SHARES), (steps - 1) / (steps - 1).min(MOST_SHARES));
+                let shares = if self.skips_empty_tiles { 1 } else { (steps - 1).min(MOST_SHARES) };
+                let apart = (steps - 1) / shares;
                 if step % apart == 0 && step / apart < shares {
                     fetch(k_tile + ahead, is_predicated, writing, [step / apart, shares])?;
                 }
@@ -110,11 +127,12 @@ impl<'a> MultistageMainloop<'a> {
         for_step_fn(0.into()..unpredicated, 1, |k_tile| advance(k_tile, false))?;
         for_step_fn(unpredicated..work.k_tiles, 1, |k_tile| advance(k_tile, true))?;
 
-        // Zeros are still on their way to shared memory, which the next tile or the next block will use.
-        if work.may_have_successor {
-            pipeline.drain();
-        } else {
+        // Zeros may still be on their way to shared memory, which the next tile or the next block will use.
+        if !self.skips_empty_tiles {
             cp_async_wait(0);
+        }
+        if work.may_have_successor {
+            sync_block();
         }
         Ok(accumulator.into_result())
     }

@@ -44,10 +44,12 @@ impl TmaProducer {
             prefetch.set(0);
             wait_for_earlier_kernels();
         }
-        let Some(untrimmed) = tensors.iter().find_map(TmaTiles::untrimmed_tiles) else {
+        let trimming = tensors.iter().filter_map(TmaTiles::trimming);
+        let Some((pays, stages)) = trimming.reduce(|(any, stages), (pays, _)| (any | pays, stages)) else {
             return self.fill(work, tensors, 0.into()..work.k_tiles);
         };
-        self.fill(work, tensors, 0.into()..work.k_tiles.min(untrimmed))?;
+        let untrimmed = pays.select(work.k_tiles.min(stages), work.k_tiles);
+        self.fill(work, tensors, 0.into()..untrimmed)?;
         self.fill(work, &tensors.iter().map(TmaTiles::trimmed).collect::<Vec<_>>(), untrimmed..work.k_tiles)
     }
 

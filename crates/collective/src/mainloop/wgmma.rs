@@ -120,6 +120,7 @@ impl<'a> WgmmaMainloop<'a> {
         );
         // Promotion waits for its MMAs anyway, so each instruction's rows can use the same partial accumulators.
         let is_banded = is_promoted && matches!(self.a, SourceOfA::Stages(_));
+        let has_staged_scales = matches!(self.accumulation, Accumulation::PromotedFromStages { .. });
         let bands = if is_banded { work.shape[0] / self.thread.tiled().tile_shape()[0] } else { 1 };
         let accumulator = Accumulator::in_bands(&self.accumulation, &self.thread, work, bands)?;
         // Branching around the whole loop instead would make ptxas serialise the instructions.
@@ -145,13 +146,17 @@ impl<'a> WgmmaMainloop<'a> {
             }
             (0..bands).try_for_each(|band| {
                 multiply(stage, band, Pred::FALSE)?;
+                // ptxas would move the scales' loads and products between the MMAs, where their latency idles the tensor cores.
+                if has_staged_scales {
+                    sync_warp();
+                }
                 let scales = accumulator.load_scales(k_tile, Some(stage), band)?;
                 if band == 0 {
                     meanwhile()?;
                 }
                 wgmma_wait(0);
                 if band + 1 == bands {
-                    if matches!(self.accumulation, Accumulation::PromotedFromStages { .. }) {
+                    if has_staged_scales {
                         sync_warp();
                     }
                     ring.release();

@@ -108,7 +108,7 @@ pub struct KernelConfig {
     pub swapped: bool,
     /// `defer`: most of a tile's results wait in registers, and are stored between the next tile's MMAs.
     pub defers: bool,
-    /// `narrow`: the `mma` mainloop loads an element at a time whatever it cannot load in vectors, so nothing is repacked.
+    /// `narrow`: the `mma` mainloop loads a word or an element at a time whatever it cannot load in vectors, so nothing is repacked.
     pub narrow: bool,
     /// `trim`: where a tile of a K-major operand passes the end of M or N, TMA loads only the rows that exist. That takes a
     /// second tensor map, and changes no bit of the result.

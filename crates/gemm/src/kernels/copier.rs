@@ -58,15 +58,14 @@ impl Copier {
             params.wait_for_operands();
             let tiles =
                 loaders.iter().map(|loader| loader.tiles(oriented(work))).collect::<Result<Vec<_>>>()?;
+            let scales = self.scales.iter().map(|loader| loader.tiles(work)).collect::<Result<Vec<_>>>()?;
             for_step_fn(0.into()..work.k_tiles, 1, |k_tile| {
                 ring.fill_by_cp_async(|stage| {
                     let is_copied = work.whole_k_tiles().map_or(Pred::TRUE, |whole| k_tile.ge(whole));
                     when(is_copied, || {
                         tiles.iter().try_for_each(|tiles| tiles.load(k_tile, true, stage, [0, 1]))
                     })?;
-                    when(thread.lt(WARP), || {
-                        self.scales.iter().try_for_each(|loader| loader.load(work, k_tile, stage))
-                    })
+                    when(thread.lt(WARP), || scales.iter().try_for_each(|scales| scales.load(k_tile, stage)))
                 })
             })
         })

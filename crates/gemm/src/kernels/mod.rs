@@ -11,6 +11,7 @@ mod declare;
 mod direct;
 mod fused;
 mod lanes;
+mod narrow;
 mod operands;
 mod output;
 mod params;

@@ -40,7 +40,11 @@ pub(super) fn cp_async_loader(
     };
     let tensor = declare.tensor(role, spec.problem.format(role), [rows, k, batch])?;
     let indices = gathers.then(|| declare.list(Role::Indices, m)).transpose()?;
-    let new_loader = if spec.loads_elements(role) { CpAsyncLoader::by_elements } else { CpAsyncLoader::new };
+    let new_loader = match (spec.loads_elements(role), spec.loads_words(role)) {
+        (false, _) => CpAsyncLoader::new,
+        (true, true) => CpAsyncLoader::in_words,
+        (true, false) => CpAsyncLoader::by_elements,
+    };
     let stages = stages.clone();
     Ok(move |thread, threads| {
         Ok(match &indices {

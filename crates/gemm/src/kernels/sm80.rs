@@ -32,10 +32,16 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
         let (load_a, a) = operand(Role::A, Operand::A)?;
         let (load_b, b) = operand(Role::B, Operand::B)?;
         let split_k = cluster_split_k(declare.builder, spec, stages_start)?;
+        let coalescing = spec.coalescing_epilogue().map(|epilogue| {
+            declare.builder.reuse_shared(stages_start);
+            epilogue.allocate(declare.builder)
+        });
+        let coalescing = coalescing.transpose()?;
 
         // A loop of FMAs or of narrow loads is too long to gain from dropping its predicates, or to compile twice.
         let mainloop = MultistageMainloop::new([load_a, load_b], [a, b])?
             .accumulation(params.accumulation(spec))
+            .skips_empty_tiles(spec.config.narrow)
             .peels_interior(
                 spec.problem.math.types[0] != DType::F32 && !spec.config.narrow && !spec.problem.gathers(),
             );
@@ -49,11 +55,15 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
                 let_later_kernels_start();
             }
             let (team, tile) = ((&thread, 0.into()), (work, &accumulators));
-            match &split_k {
-                Some((split_k, buffer)) => split_k.reduce(buffer, team, tile, |epilogue, work, total| {
-                    fusion.run(epilogue, work, total, &store)
-                }),
-                None => params.complete(team, tile, || fusion.run(&epilogue, work, &accumulators, &store)),
+            let finish = |epilogue: &Epilogue, work, total: &_| fusion.run(epilogue, work, total, &store);
+            match (&split_k, &coalescing) {
+                (Some((split_k, buffer)), _) => split_k.reduce(buffer, team, tile, finish),
+                (_, Some(coalescing)) => {
+                    // Other warps may still be using the stages.
+                    sync_block();
+                    coalescing.reduce(team, tile, finish)
+                }
+                _ => params.complete(team, tile, || finish(&epilogue, work, &accumulators)),
             }
         })
     })

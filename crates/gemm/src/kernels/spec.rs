@@ -6,9 +6,10 @@ use cute_rs::value::Major;
 use num_integer::Integer;
 use smallvec::SmallVec;
 
+use super::narrow::contiguous_dimension;
 use crate::api::role::{INLINE_OPERANDS, find};
 use crate::validate::{Format, Math, SCALE_BLOCK, Step, VECTOR_BYTES, ValidProblem, runs_forward};
-use crate::{Arch, DType, Epilogue, KernelConfig, Mainloop, MatLayout, Role};
+use crate::{Arch, Epilogue, KernelConfig, Mainloop, MatLayout, Role};
 
 /// What a kernel knows of its problem.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -75,7 +76,7 @@ impl ProblemSpec {
     /// The format of A or B, which counts as unaligned if its contiguous extent may end within a vector.
     pub(crate) fn format_in_whole_vectors(&self, role: Role) -> Format {
         let format = self.format(role);
-        let dimension = if format.major() == Some(Major::MN) { usize::from(role == Role::B) } else { 2 };
+        let dimension = contiguous_dimension(role, self.major(role));
         if self.divisors[dimension] * format.dtype.bytes() as i64 % VECTOR_BYTES == 0 {
             format
         } else {
@@ -145,13 +146,17 @@ impl GemmSpec {
         epilogue: &Epilogue,
     ) -> crate::Result<Self> {
         let splits_k = config.splits > 1;
+        let mut known = ProblemSpec::new(problem, epilogue)?;
+        if config.narrow {
+            known.note_words(problem);
+        }
         Ok(Self {
             arch,
             config,
             splits_k,
             leaves_epilogue: splits_k,
             restricts_fences: problem.restricts_fences,
-            problem: ProblemSpec::new(problem, epilogue)?,
+            problem: known,
         })
     }
 
@@ -228,24 +233,6 @@ impl GemmSpec {
             && !(problem.grouped || self.copies_operands())
             && (role == Role::A || problem.math.weights.is_none())
             && problem.major(role) == Major::K
-    }
-
-    /// Whether the `mma` mainloop loads A or B an element at a time.
-    pub(crate) fn loads_elements(&self, role: Role) -> bool {
-        let in_vectors = self.problem.format_in_whole_vectors(role).vector_major();
-        // A group may start at any row.
-        let may_straddle = self.problem.grouped && role == Role::A && in_vectors == Some(Major::MN);
-        self.config.narrow && (may_straddle || in_vectors != Some(self.staged_major(role)))
-    }
-
-    /// The contiguous mode of A or B in shared memory. Narrow loads transpose where that helps: plain multiply-adds are
-    /// fastest on vectors along M and N, and `ldmatrix` cannot transpose bytes.
-    pub(crate) fn staged_major(&self, role: Role) -> Major {
-        match self.problem.math.types[0] {
-            DType::F32 if self.config.narrow => Major::MN,
-            dtype if self.config.narrow && dtype.bytes() == 1 => Major::K,
-            _ => self.problem.major(role),
-        }
     }
 
     /// `None` if an even share of the register file is enough for the consumers.
@@ -362,7 +349,7 @@ impl GemmSpec {
     /// The blocks of `mma` that an SM's registers must hold. Left to itself, ptxas takes so many for a small tile that too few
     /// warps remain to hide the latency of shared memory.
     pub(crate) fn least_blocks_per_sm(&self) -> u32 {
-        let holds_loads = self.config.narrow && self.problem.math.types[0].bytes() < 4;
+        let holds_loads = self.holds_loads(Role::A) || self.holds_loads(Role::B);
         let is_lean = self.problem.formats.len() == 3
             && self.problem.epilogue.is_identity()
             && self.config.stream_k.is_none();

@@ -3,7 +3,6 @@
 use super::counts::Counts;
 use super::inputs::Planner;
 use super::route::Route;
-use super::trim::trimmed;
 use crate::kernels::{self, GemmSpec};
 use crate::{Arch, DType, KernelConfig, Mainloop, Result};
 
@@ -70,13 +69,7 @@ impl Planner<'_> {
             let mut weigh = |template: KernelConfig, per_sm: u16| {
                 let spec = &mut specs[usize::from(template.swapped)];
                 route.settle(spec, template, per_sm, |spec| {
-                    let variant = match breadth {
-                        Breadth::Catalog => None,
-                        Breadth::Family => trimmed(spec, route.extents(&template), route.problem.k),
-                    };
-                    for spec in [spec].into_iter().chain(&variant) {
-                        weighed.push((Counts::of(&route, spec).nanoseconds(&self.rates), spec.config));
-                    }
+                    weighed.push((Counts::of(&route, spec).nanoseconds(&self.rates), spec.config));
                 });
             };
             route.each_in_catalog(&mut weigh);

@@ -103,7 +103,7 @@ impl Counts {
             // A warp waits for its loads, and then multiplies.
             Mainloop::Direct | Mainloop::Gemv => rates.latency + busy,
             // Elements narrower than `cp.async`'s wait in registers, one tile at a time.
-            Mainloop::MmaSync if config.narrow && self.dtype.bytes() < 4 => rates.latency,
+            Mainloop::MmaSync if self.holds_loads => rates.latency,
             mainloop => at_once([
                 cost_if(mainloop.loads_by_tma(), rates.tma_step),
                 self.traffic.edge_rows * rates.edge_row,
@@ -223,8 +223,12 @@ impl Counts {
                 present * rates.stored_element * (size.sqrt() + cost_if(is_unaligned, 0.5))
             }
             (None, Mainloop::MmaSync | Mainloop::TmaMma) => {
-                present
-                    * (rates.stored_element * size.sqrt() + cost_if(is_unaligned, rates.unaligned_element))
+                let unaligned = if self.results.is_coalesced {
+                    2.0 * rates.block_sum_element
+                } else {
+                    rates.unaligned_element
+                };
+                present * (rates.stored_element * size.sqrt() + cost_if(is_unaligned, unaligned))
             }
         };
         let (own, blocks) =

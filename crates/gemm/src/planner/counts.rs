@@ -7,6 +7,7 @@ use super::coverage::Coverage;
 use super::route::Route;
 use super::traffic::{Traffic, compression, strip_bytes};
 use crate::kernels::GemmSpec;
+use crate::validate::{Format, Step};
 use crate::{DType, KernelConfig, Mainloop, Role};
 
 /// The fused instructions that an access to a tensor besides D counts as.
@@ -19,6 +20,8 @@ pub(crate) struct Counts {
     pub(super) dtype: DType,
     pub(super) uses_tensor_cores: bool,
     pub(super) promotes: bool,
+    /// Whether an operand passes through registers on its way to shared memory.
+    pub(super) holds_loads: bool,
     /// Whether each of the kernel's columns has its own scale in each K tile.
     pub(super) scales_columns: bool,
     /// With quantised weights, the instructions that dequantise a K tile, over all threads.
@@ -43,6 +46,7 @@ pub(super) struct Dram {
     /// Under stream-K blocks read different parts of K. These are the bytes that they then fail to share in L2.
     pub(super) unshared_bytes: f32,
     pub(super) repacked_bytes: f32,
+    /// Those of D, and of the other whole matrices that the epilogue accesses.
     pub(super) result_bytes: f32,
     pub(super) slice_bytes: f32,
 }
@@ -57,6 +61,8 @@ pub(super) struct Results {
     pub(super) tma_bytes: Option<f32>,
     /// Whether D's rows allow no vectors.
     pub(super) is_unaligned: bool,
+    /// Whether they then pass through shared memory, so that a warp stores neighbours.
+    pub(super) is_coalesced: bool,
     /// Whether tensor memory holds one tile for the epilogue while the next is multiplied.
     pub(super) has_spare_accumulators: bool,
     pub(super) fused_instructions: f32,
@@ -81,6 +87,7 @@ impl Counts {
             dtype: math.types[0],
             uses_tensor_cores,
             promotes: math.promotes && uses_tensor_cores,
+            holds_loads: spec.holds_loads(Role::A) || spec.holds_loads(Role::B),
             scales_columns: math.scaling[1].blocks_along_k && !math.scaling[1].blocks_across,
             dequantizing: math.weights.map(|format| {
                 let for_eight_weights = if format.unit() < 1.0 { 9.0 } else { 15.0 };
@@ -114,6 +121,10 @@ impl Dram {
             divided * (rows[0] + rows[1]) * k * element * missed
         };
         let results = extents[0] * extents[1] * batch;
+        let is_whole =
+            |role: Role, format: Format| role.is_fused() && !format.steps[..2].contains(&Step::Zero);
+        let in_epilogue =
+            spec.problem.formats.iter().filter(|&&(role, format)| role == Role::D || is_whole(role, format));
         Self {
             byte_time: 1e9 / facts.memory_bytes_per_second.max(1) as f32,
             operand_bytes,
@@ -126,7 +137,7 @@ impl Dram {
                 > f32::from(config.tile[smaller]) * f32::from(config.cluster[smaller]),
             unshared_bytes: config.stream_k.map_or(0.0, unshared),
             repacked_bytes: route.repacked_bytes,
-            result_bytes: results * spec.problem.format(Role::D).dtype.bytes() as f32,
+            result_bytes: results * in_epilogue.map(|(_, format)| format.dtype.bytes() as f32).sum::<f32>(),
             slice_bytes: if spec.needs_second_kernel() {
                 results * f32::from(config.splits) * accumulator
             } else {
@@ -151,6 +162,7 @@ impl Results {
             tma_bytes: (!config.mainloop.has_fragments() && spec.stores_by_tma())
                 .then(|| strip_bytes(contiguous as usize * element_bytes)),
             is_unaligned: !is_split && d.vector_major().is_none(),
+            is_coalesced: spec.coalescing_epilogue().is_some(),
             has_spare_accumulators: config.mainloop == Mainloop::Tcgen05 && spec.tensor_memory().tiles() > 1,
             // The kernel that adds the slices runs the fused epilogue.
             fused_instructions: if is_split { 0.0 } else { fused_instructions },

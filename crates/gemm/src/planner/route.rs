@@ -5,6 +5,7 @@ use cute_ptx::WARP;
 use cute_rs::value::Major;
 
 use super::inputs::Planner;
+use super::trim::may_gain_from_trimming;
 use crate::kernels::{GemmSpec, for_deferred_stores, tiling, widths};
 use crate::validate::{Step, ValidProblem};
 use crate::{Arch, DType, KernelConfig, Mainloop, Result, Role};
@@ -101,7 +102,10 @@ impl<'a> Route<'a> {
         let facts = self.planner.facts;
         let (threads, bytes) = match spec.config.mainloop {
             Mainloop::Direct | Mainloop::Gemv => (spec.block_split_k().threads, spec.block_split_k().bytes()),
-            Mainloop::MmaSync => (spec.mma_threads(), spec.stage_bytes() * i64::from(spec.config.stages)),
+            Mainloop::MmaSync => {
+                let results = spec.coalescing_epilogue().map_or(0, |epilogue| epilogue.bytes());
+                (spec.mma_threads(), results.max(spec.stage_bytes() * i64::from(spec.config.stages)))
+            }
             Mainloop::Wgmma
                 if spec.mma_threads() == 4 * WARP
                     || self.problem.weights.is_some() && spec.accumulator_registers() <= 64 =>
@@ -172,6 +176,7 @@ impl<'a> Route<'a> {
         if !self.fit_stages(spec, per_sm) || !has_registers(spec) {
             return;
         }
+        spec.config.trims = may_gain_from_trimming(spec, [problem.n, problem.k]);
         if template.stream_k.is_some() {
             let resident = sms * self.blocks_per_sm(spec).min(per_sm.into()) / template.cluster_blocks();
             let clusters = resident.min(units.saturating_mul(most_slices));
@@ -259,7 +264,7 @@ fn registers(spec: &GemmSpec) -> i64 {
         Mainloop::MmaSync => {
             let [down, across] = spec.config.warps.map(i64::from);
             let held = |role, rows: i64| {
-                if dtype.bytes() < 4 && spec.loads_elements(role) { rows * k / spec.mma_threads() } else { 0 }
+                if spec.holds_loads(role) { rows * k / spec.mma_threads() } else { 0 }
             };
             (m / down + n / across) / 2 + held(Role::A, m) + held(Role::B, n) + OTHER_REGISTERS / 2
         }

@@ -2,6 +2,7 @@
 
 use std::iter::Sum;
 
+use cute_collective::load::TmaLoader;
 use cute_collective::mainloop::PanelFormat;
 use cute_ptx::WARP;
 use cute_rs::value::Major;
@@ -90,7 +91,9 @@ impl Traffic {
                 Major::K => 1.0 / (coverage.steps * config.slices() as f32),
             };
             traffic.short_requests = traffic.requests * short;
-            let is_trimmed = config.trims && spec.can_trim(role);
+            let is_trimmed = config.trims
+                && spec.can_trim(role)
+                && (extent / tile).ceil() * tile - extent >= TmaLoader::FEWEST_TRIMMED_ROWS as f32;
             let untrimmed =
                 if is_trimmed { (f32::from(config.stages) / coverage.steps).min(1.0) } else { 1.0 };
             let absent = ((extent / tile).ceil() - extent / tile) * edge_share * untrimmed;
@@ -99,7 +102,8 @@ impl Traffic {
         } else if config.mainloop == Mainloop::MmaSync {
             traffic.copied_rows = tile_rows;
             if spec.loads_elements(role) {
-                traffic.loads = tile * f32::from(config.tile[2]) / WARP as f32;
+                let in_load = if spec.loads_words(role) { 4 / element } else { 1 };
+                traffic.loads = tile * f32::from(config.tile[2]) / (WARP as usize * in_load) as f32;
                 traffic.lines = traffic.loads * present;
             } else if spec.problem.format_in_whole_vectors(role).vector_major().is_none() {
                 traffic.ragged_rows =

@@ -22,7 +22,7 @@ pub(crate) enum Step {
 pub(crate) struct Format {
     pub(crate) dtype: DType,
     pub(crate) steps: [Step; 3],
-    /// The bytes that divide the address and every run-time stride: those of a vector, or of an element.
+    /// The bytes that divide the address and every run-time stride: those of a vector, of an element, or for a narrow kernel of a word.
     pub(crate) alignment: i64,
 }
 

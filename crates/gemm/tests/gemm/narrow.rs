@@ -1,11 +1,11 @@
-//! The `mma` mainloop reads unaligned operands an element at a time, with no repack.
+//! The `mma` mainloop reads unaligned operands a word or an element at a time, with no repack.
 
 use cute_gemm::DType::{BF16, E4M3, F32, F64, TF32};
 use cute_gemm::{Arch, Device, Role};
 use cute_runtime::test_on_devices;
 use cute_runtime::testing::strict;
 
-use crate::support::{Case, LAYOUTS, Operand, TYPES, check_all, test_each};
+use crate::support::{Case, LAYOUTS, Operand, Outcome, TYPES, check_all, test_each};
 
 test_on_devices! {
     strict(Arch::Sm90a) => each_type_and_layout_is_read_in_place, any_strides_and_groups_are_read, each_f64_instruction_is_exact;
@@ -13,10 +13,9 @@ test_on_devices! {
 
 fn each_type_and_layout_is_read_in_place(device: &Device) {
     let cases = TYPES.into_iter().flat_map(|dtype| {
-        // In the second shape only the operands that are contiguous along M or N are aligned.
-        let shapes = LAYOUTS
-            .into_iter()
-            .flat_map(|layouts| [([37, 67, 421], 2), ([48, 80, 263], 3)].map(|shape| (shape, layouts)));
+        // In the second shape only the operands that are contiguous along M or N are aligned. The third has whole words.
+        let shapes = [([37, 67, 421], 2), ([48, 80, 263], 3), ([36, 68, 140], 4)];
+        let shapes = LAYOUTS.into_iter().flat_map(move |layouts| shapes.map(|shape| (shape, layouts)));
         shapes.map(move |((extents, stages), layouts)| {
             let kernel = format!("mma tile=32x64x{} stages={stages} warps=2x2 narrow", 128 / dtype.bytes());
             Case::of_type(dtype, extents, layouts).kernel(&kernel)
@@ -25,6 +24,22 @@ fn each_type_and_layout_is_read_in_place(device: &Device) {
     test_each(cases, |case| {
         case.check(device).map(|plan| assert_eq!((plan.functions().count(), plan.workspace_bytes()), (1, 0)))
     });
+}
+
+#[test]
+fn whole_words_go_by_cp_async_and_unaligned_results_through_shared_memory() -> Outcome {
+    let profile = |extents| -> Outcome<_> {
+        let device = strict(Arch::Sm90a);
+        let plan = Case::new(BF16, F32, extents)
+            .kernel("mma tile=64x64x32 stages=3 warps=2x2 narrow")
+            .check(&device)?;
+        Ok((plan.blueprint().ptx()?, device.take_reports().remove(0).profile.total))
+    };
+    let [(in_words, _), (by_elements, unaligned)] = [profile([64, 64, 66])?, profile([64, 63, 65])?];
+    assert!(in_words.contains("cp.async.ca") && !by_elements.contains("cp.async.ca"));
+    // A row of 63 results lies in at most 9 sectors, and two stores share one of them.
+    assert!(unaligned.global_store_sectors <= 64 * 10, "{unaligned:?}");
+    Ok(())
 }
 
 fn any_strides_and_groups_are_read(device: &Device) {

@@ -1,7 +1,7 @@
 //! At the end of M or N, TMA loads only the rows that exist.
 
 use cute_gemm::DType::{BF16, E4M3, F32, I8, I32};
-use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, KernelConfig, Role};
+use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, Role};
 use cute_runtime::test_on_devices;
 use cute_runtime::testing::strict;
 
@@ -64,16 +64,13 @@ fn only_the_first_tile_of_each_stage_is_filled_with_zeros() -> Outcome {
 }
 
 #[test]
-fn the_tuner_tries_trimming_where_k_is_long() -> Outcome {
-    let candidates = |extents| {
+fn the_planner_trims_where_k_is_long() -> Outcome {
+    let trims = |extents| -> Outcome<_> {
         let case = Case::new(BF16, BF16, extents);
-        Blueprint::candidates(&DeviceFacts::typical(Arch::Sm90a), &case.problem(), case.options)
+        Ok(Blueprint::new(&DeviceFacts::typical(Arch::Sm90a), &case.problem(), case.options)?.kernel().trims)
     };
-    let long = candidates([520, 1536, 8960])?;
-    assert!(!long[0].trims && long[..32].iter().any(|kernel| kernel.trims));
-    assert!(!candidates([520, 1536, 128])?.iter().any(|kernel| kernel.trims));
-    let divides =
-        |kernel: &KernelConfig| (0..2).all(|side| 4096 % (kernel.tile[side] * kernel.cluster[side]) == 0);
-    assert!(!candidates([4096; 3])?.iter().any(|kernel| kernel.trims && divides(kernel)));
+    assert!(trims([520, 1536, 8960])? && !trims([520, 1536, 128])?);
+    // Neither side of a tile for decoding can have many rows of zeros.
+    assert!(!trims([3, 4096, 4096])?);
     Ok(())
 }

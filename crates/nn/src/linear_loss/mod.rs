@@ -1,22 +1,22 @@
 //! A linear layer and the cross-entropy of its logits, which are never all in memory.
 //!
-//! The GEMM's epilogue reduces each row to its log-sum-exp, in `f32`. For the gradients, a part of the rows at a time is stored,
-//! turned into its own gradient in place, and multiplied twice. That is three GEMMs, as without the fusion.
+//! A part of the rows at a time is stored, and the GEMM's epilogue reduces each row to its log-sum-exp, in `f32`. For the gradients
+//! the part is multiplied twice more. That is three GEMMs, as without the fusion.
 
+mod logits;
+mod losses;
+mod odds;
 mod rescale;
-mod rows;
+mod softmax;
 
 use std::sync::LazyLock;
 
-use cute_gemm::{Epilogue, Gemm, MatLayout, MatMut, MatRef, Per, ReduceOp};
-use cute_runtime::{Arg, args};
+use cute_gemm::{Epilogue, Gemm};
+use logits::{Gradient, Logits, Part};
 pub use rescale::rescale_gradient;
-use rows::{Errors, Losses};
 
 use crate::array::{FLOATS, Temporary};
 use crate::error::ensure;
-use crate::recipe::{Recipe, extent};
-use crate::row::RowPlan;
 use crate::{ArrayMut, ArrayRef, DType, Stream};
 
 /// The most rows of logits at a time. More would speed nothing up.
@@ -24,10 +24,15 @@ const MOST_ROWS: usize = 4096;
 /// Up to this many rows, one tile holds them all, and parts would only read the weights again.
 const FEW_ROWS: usize = 128;
 
-static LOG_SUMS: LazyLock<Epilogue> =
-    LazyLock::new(|| Epilogue::new().reduce("log_sums", ReduceOp::LogSumExp, Per::Row));
 static SCALED: LazyLock<Epilogue> =
     LazyLock::new(|| Epilogue::new().then(|sum, site| sum * site.input("scale")));
+/// An ignored row has a factor of 0, and may hold NaNs.
+static SCALED_BY_ROWS: LazyLock<Epilogue> = LazyLock::new(|| {
+    Epilogue::new().then(|sum, site| {
+        let of_row = site.input("row_scales");
+        of_row.equals(0.0).select(of_row, sum * of_row) * site.input("scale")
+    })
+});
 
 /// What [`linear_cross_entropy_with_gradients`] differentiates, and where the gradients go.
 #[derive(Debug)]
@@ -89,81 +94,48 @@ fn queue(
     losses.view().expect("the losses", &[DType::F32], [rows])?;
     ensure!(classes > 0, "there are 0 classes, but must be at least 1");
 
-    let (step, vector) = (rows_at_a_time(rows), 16 / dtype.bytes());
-    let pitch = classes.next_multiple_of(vector);
-    let mut logits = Temporary::new(stream, dtype, [step, pitch])?;
-    let mut log_sums = Temporary::new(stream, DType::F32, [step])?;
+    let step = rows_at_a_time(rows);
+    let mut logits = Logits::new(stream, dtype, [step, classes, width])?;
     let of_weights = gradients.as_ref().and_then(|gradients| gradients.weights.as_ref());
     let mut partial = of_weights
-        .filter(|_| step < rows)
+        .filter(|dw| step < rows && dw.view().dtype() != DType::F32)
         .map(|_| Temporary::new(stream, DType::F32, weights.shape()))
         .transpose()?;
-    // f16 holds a softmax in the top of its range, so that the many small shares do not underflow.
-    let gain: f32 = if dtype == DType::F16 { 32768.0 } else { 1.0 };
 
     for start in (0..rows.max(1)).step_by(step.max(1)) {
-        let (part, is_last) = (start..rows.min(start + step), start + step >= rows);
-        let (x, labels, count) = (x.slice(part.clone())?, labels.slice(part.clone())?, part.len());
-        let layout = MatLayout::strided(dtype, [count, classes], [pitch as i64, 1]);
-        Gemm::new(
-            MatMut::new(logits.view_mut().into_bytes(), 0, layout)?,
-            x.matrix()?,
-            weights.matrix()?.transposed(),
-        )
-        .epilogue(&LOG_SUMS)
-        .output("log_sums", log_sums.view_mut().slice(0..count)?.matrix()?.transposed())
-        .run(stream)?;
-        let ([rows, columns], mut losses) =
-            (RowPlan::extents([count, classes])?, losses.view_mut().slice(part.clone())?);
-        let args = args![
-            rows,
-            columns,
-            extent("the width of x", width)?,
-            labels,
-            x,
-            weights,
-            log_sums.view(),
-            losses.view_mut()
-        ];
-        // SAFETY: the shapes have been checked, and the kernel checks each label.
-        unsafe { Losses(dtype).launch(stream, count, args) }?;
+        let (range, is_last) = (start..rows.min(start + step), start + step >= rows);
+        let part = Part { x: x.slice(range.clone())?, weights, labels: labels.slice(range.clone())? };
+        let mut losses = losses.view_mut().slice(range.clone())?;
+        logits.find_losses(stream, part, losses.view_mut())?;
 
         let Some(LossGradients { x: dx, weights: dw, scale, factors }) = &mut gradients else { continue };
-        let mut args: Vec<Arg<'_>> =
-            args![rows, columns, gain, labels, losses.view(), logits.view_mut()].to_vec();
-        args.extend(factors.map(|factors| factors.slice(part.clone())).transpose()?.map(Arg::from));
-        // SAFETY: likewise, and the logits' rows have whole vectors.
-        unsafe { Errors { dtype, has_factors: factors.is_some() }.launch(stream, count, &args) }?;
-
-        let (errors, scale) = (MatRef::new(logits.view().bytes(), 0, layout)?, scale.matrix()?);
-        let alpha = 1.0 / f64::from(gain);
+        let factors = factors.map(|factors| factors.slice(range.clone())).transpose()?;
+        let Gradient { matrix, alpha, row_scales, x } =
+            logits.gradient(stream, part, losses.view(), factors)?;
+        let scale = scale.matrix()?;
         if let Some(dx) = dx {
-            scaled(Gemm::new(dx.view_mut().slice(part)?.matrix()?, errors, weights.matrix()?), alpha, scale)
-                .run(stream)?;
+            let call = Gemm::new(dx.view_mut().slice(range)?.matrix()?, matrix, weights.matrix()?);
+            let call = match row_scales {
+                Some(row_scales) => call.epilogue(&SCALED_BY_ROWS).input("row_scales", row_scales),
+                None => call.epilogue(&SCALED),
+            };
+            call.alpha(alpha).input("scale", scale).run(stream)?;
         }
-        let beta = f64::from(start > 0);
-        match (dw, &mut partial) {
-            (Some(_), Some(partial)) if !is_last => {
-                let call = Gemm::new(partial.view_mut().matrix()?, errors.transposed(), x.matrix()?);
-                call.alpha(alpha).accumulate(beta).run(stream)?;
-            }
-            (Some(dw), partial) => {
-                let call = Gemm::new(dw.view_mut().matrix()?, errors.transposed(), x.matrix()?);
-                let call = if let Some(partial) = partial {
-                    call.plus(beta, partial.view().matrix()?)
-                } else {
-                    call
-                };
-                scaled(call, alpha, scale).run(stream)?;
-            }
-            (None, _) => {}
-        }
+
+        let Some(dw) = dw else { continue };
+        let (sum, earlier) = match &mut partial {
+            Some(partial) if !is_last => (partial.view_mut(), None),
+            partial => (dw.view_mut(), partial.as_ref()),
+        };
+        let call = Gemm::new(sum.matrix()?, matrix.transposed(), x).alpha(alpha);
+        let call = match earlier {
+            Some(earlier) => call.plus(1.0, earlier.view().matrix()?),
+            None if start > 0 || !is_last => call.accumulate(f64::from(start > 0)),
+            None => call,
+        };
+        if is_last { call.epilogue(&SCALED).input("scale", scale) } else { call }.run(stream)?;
     }
     Ok(())
-}
-
-fn scaled<'a>(call: Gemm<'a>, alpha: f64, scale: MatRef<'a>) -> Gemm<'a> {
-    call.alpha(alpha).epilogue(&SCALED).input("scale", scale)
 }
 
 /// At most a quarter of the rows, in whole tiles if it has one.

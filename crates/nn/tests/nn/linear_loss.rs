@@ -14,6 +14,7 @@ test_on_devices!(
     losses_and_gradients_match,
     a_bad_label_is_a_nan_and_no_rows_are_zeros,
     large_logits_have_a_softmax_that_sums_to_one,
+    rows_keep_their_accuracy_whatever_their_loss,
     a_gradient_is_rescaled_in_place
 );
 
@@ -124,6 +125,49 @@ fn large_logits_have_a_softmax_that_sums_to_one(device: &Device) -> Outcome {
         )?;
         rig.check(&losses, &[100.0 + small], 1e-6)?;
         rig.check(&dx, &[100.0, small], 0.0)?;
+    }
+    Ok(())
+}
+
+/// The losses lie on both sides of where the odds against the label are given up, and far beyond the range of an exponential.
+fn rows_keep_their_accuracy_whatever_their_loss(device: &Device) -> Outcome {
+    let (rig, gaps) = (Rig::new(device)?, [-300.0, -30.0, -1.0, 0.0, 39.0, 41.0, 90.0, 3008.0]);
+    for (dtype, rows) in [(DType::BF16, 136), (DType::BF16, 5), (DType::F32, 136)] {
+        // The logits are the gap, 0 and 0, and the label is the last. With 136 rows, the first part has no large gap.
+        let gap = |row: usize| gaps[if row < 34 { row % 5 } else { row % 8 }];
+        let x = rig.holding(dtype, [rows, 2], (0..rows).flat_map(|row| [gap(row), 1.0]))?;
+        let weights = rig.holding(dtype, [3, 2], [1.0, 0.0, 0.0, 0.0, 0.0, 0.0])?;
+        let (labels, scale) =
+            (rig.holding(DType::I32, [rows], vec![2.0; rows])?, rig.holding(DType::F32, [1], [1.0])?);
+        let mut losses = rig.poisoned(DType::F32, [rows])?;
+        let (mut dx, mut dw) = (rig.poisoned(DType::F32, [rows, 2])?, rig.poisoned(DType::F32, [3, 2])?);
+        let gradients = LossGradients {
+            x: Some(dx.view_mut()),
+            weights: Some(dw.view_mut()),
+            scale: scale.view(),
+            factors: None,
+        };
+        let (x, weights, labels) = (x.view(), weights.view(), labels.view());
+        linear_cross_entropy_with_gradients(&rig.stream, losses.view_mut(), gradients, x, weights, labels)?;
+
+        let is_close = |found: f64, expected: f64, error: f64| {
+            (found - expected).abs() <= error * expected.abs() + 1e-30
+        };
+        let (losses, dx, mut of_weights) = (rig.read(&losses)?, rig.read(&dx)?, [0.0; 6]);
+        for row in 0..rows {
+            let (shares, most) = (softmax(&[gap(row), 0.0, 0.0]), gap(row).max(0.0));
+            let loss = most + ((gap(row) - most).exp() + 2.0 * (-most).exp()).ln();
+            assert!(is_close(losses[row], loss, 1e-6), "a gap of {} gives {}", gap(row), losses[row]);
+            let error = 2.0 * roundoff(dtype) + 1e-5;
+            assert!(is_close(dx[2 * row], shares[0], error), "a gap of {} gives {}", gap(row), dx[2 * row]);
+            for (class, error) in [shares[0], shares[1], shares[2] - 1.0].into_iter().enumerate() {
+                of_weights[2 * class] += error * gap(row);
+                of_weights[2 * class + 1] += error;
+            }
+        }
+        for (found, expected) in rig.read(&dw)?.into_iter().zip(of_weights) {
+            assert!(is_close(found, expected, 4.0 * roundoff(dtype) + 1e-5), "{found} is not {expected}");
+        }
     }
     Ok(())
 }

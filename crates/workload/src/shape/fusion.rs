@@ -46,10 +46,12 @@ pub enum Fusion {
     Mxfp4,
     /// The same for NVFP4.
     Nvfp4,
+    /// Adds a C of D's type, against cuBLASLt with the same beta of 1.
+    PlusC,
 }
 
 impl Fusion {
-    const NAMES: [(Self, &str); 17] = [
+    const NAMES: [(Self, &str); 18] = [
         (Self::BiasGelu, "bias-gelu"),
         (Self::Swiglu, "swiglu"),
         (Self::Grouped, "grouped"),
@@ -67,6 +69,7 @@ impl Fusion {
         (Self::Mxfp8, "mxfp8"),
         (Self::Mxfp4, "mxfp4"),
         (Self::Nvfp4, "nvfp4"),
+        (Self::PlusC, "plus-c"),
     ];
 
     /// How B is quantised, if only B is.

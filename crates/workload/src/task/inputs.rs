@@ -50,6 +50,11 @@ impl Inputs {
         [&self.a, &self.b]
     }
 
+    /// The bytes of C; none if there is no C.
+    pub fn c(&self) -> &[u8] {
+        &self.c
+    }
+
     /// The bytes of the bias; none if there is no bias.
     pub fn bias(&self) -> &[u8] {
         &self.bias

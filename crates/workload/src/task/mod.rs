@@ -134,13 +134,14 @@ impl Task {
         let ([stack, width], has_bias) = (shape.stack_and_width(), fusion == Some(Fusion::BiasGelu));
         let [in_a, in_b] = if shape.has_groups_along_k() { [1, 1] } else { [stack, batch] };
         let d = Operand::dense(out_dtype, [stack, m, width], Order::Row)?;
+        let formula = match fusion {
+            Some(Fusion::BiasGelu) => Formula { activation: Some(Activation::Gelu), ..formula },
+            Some(Fusion::PlusC) => Formula { beta: 1.0, ..formula },
+            _ => formula,
+        };
         Ok(Self {
             shape: shape.clone(),
-            formula: if has_bias {
-                Formula { activation: Some(Activation::Gelu), ..formula }
-            } else {
-                formula
-            },
+            formula,
             a: Operand::dense(dtype, [in_a, m, k], a_layout)?,
             b: Operand::dense(dtype, [in_b, k, n], b_layout)?,
             c: (formula.beta != 0.0).then_some(d),

@@ -122,7 +122,8 @@ impl Route<'_> {
             ],
         };
         // Elements narrower than `cp.async`'s wait in registers, which stand in for further stages.
-        let stages = if narrow && dtype.bytes() < 4 { 2 } else { 4 };
+        let holds_loads = self.specs[0].holds_loads(Role::A) || self.specs[0].holds_loads(Role::B);
+        let stages = if holds_loads { 2 } else { 4 };
         let mut add = |tile, warps, per_sm, splitting| {
             let config = KernelConfig { narrow, ..KernelConfig::new(Mainloop::MmaSync, tile, stages, warps) };
             if !self.is_oversized(&config, [32, 32]) {
@@ -130,7 +131,11 @@ impl Route<'_> {
             }
         };
         large.iter().for_each(|&(tile, warps, per_sm)| add(tile, warps, per_sm, SPLIT_OR_STREAM));
-        // Small tiles that are loaded by elements lose to `direct`, unless they are thin.
+        if narrow && !holds_loads && dtype.bytes() < 4 {
+            add([128, 128, depth], [2, 4], 1, SPLIT_OR_STREAM);
+            add([64, 64, depth], [2, 2], 3, SPLIT_OR_STREAM);
+        }
+        // Small tiles that are loaded through registers lose to `direct`, unless they are thin.
         let small = [
             ([16, 64], [1, 4]),
             ([64, 16], [4, 1]),
@@ -139,7 +144,7 @@ impl Route<'_> {
             ([32, 32], [2, 2]),
         ];
         let depth = if narrow && dtype.bytes() == 1 { shallow } else { depth };
-        for ([m, n], warps) in small.into_iter().take(if narrow { 2 } else { small.len() }) {
+        for ([m, n], warps) in small.into_iter().take(if holds_loads { 2 } else { small.len() }) {
             add([m, n, depth], warps, 4, SPLIT_FAR);
         }
         // A few rows against a large matrix: many blocks without a split, each with long runs of K in flight.

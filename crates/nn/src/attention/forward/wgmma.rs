@@ -17,9 +17,9 @@ use crate::recipe::{Recipe, array_param};
 /// The queries of a warpgroup.
 const ROWS: i64 = 64;
 
-/// The kernel for one element type and one tile. It is a macro because those are parts of its layouts' types.
+/// The kernel for one element type, one tile, and the stages of its queries and its keys. It is a macro because those are parts of its layouts' types.
 macro_rules! kernel {
-    ($Element:ident, [$queries:tt, $keys:tt, $width:tt], $builder:expr, $kernel:expr) => {{
+    ($Element:ident, [$queries:tt, $keys:tt, $width:tt], [$query_stages:tt, $stages:tt], $builder:expr, $kernel:expr) => {{
         let (builder, kernel): (&mut Builder, &WgmmaKernel) = ($builder, $kernel);
         let (spec, warpgroups) = (&kernel.forward.spec, $queries / ROWS);
         let problem = Problem::declare(builder, spec)?;
@@ -28,9 +28,9 @@ macro_rules! kernel {
         let counter = array_param(builder, "counter", DType::I32, 1, [Int::from(1)])?;
 
         let atom = KMajorAtom::<$Element, 128>::default();
-        let queries = Tensor::shared(builder, atom.tile_to_shape(shape!(($queries, $width, 1))))?;
-        let keys = Tensor::shared(builder, atom.tile_to_shape(shape!(($keys, $width, 2))))?;
-        let values = Tensor::shared(builder, atom.tile_to_shape(shape!(($keys, $width, 2))))?;
+        let queries = Tensor::shared(builder, atom.tile_to_shape(shape!(($queries, $width, $query_stages))))?;
+        let keys = Tensor::shared(builder, atom.tile_to_shape(shape!(($keys, $width, $stages))))?;
+        let values = Tensor::shared(builder, atom.tile_to_shape(shape!(($keys, $width, $stages))))?;
         let q = Feed::new(operands.q.clone(), Side::Queries, &queries);
         let k = Feed::new(operands.k.clone(), Side::Keys, &keys);
         let v = Feed::new(operands.v.clone(), Side::Keys, &values);
@@ -40,7 +40,8 @@ macro_rules! kernel {
         let warps = warpgroups * WARPGROUP / WARP;
         let order = kernel.has_ping_pong().then(|| OrderedBarrier::new(builder, warpgroups as u32)).transpose()?;
         let queue = TileQueue::new(builder, schedule.tiles(), &counter, warps)?;
-        let (q_ring, k_ring, v_ring) = (Ring::new(builder, 1, warps)?, Ring::new(builder, 2, warps)?, Ring::new(builder, 2, warps)?);
+        let q_ring = Ring::new(builder, $query_stages, warps)?;
+        let (k_ring, v_ring) = (Ring::new(builder, $stages, warps)?, Ring::new(builder, $stages, warps)?);
 
         let producer = || {
             let (q_ring, k_ring, v_ring) = (q_ring.producer(), k_ring.producer(), v_ring.producer());
@@ -182,17 +183,18 @@ impl Recipe for WgmmaKernel {
     }
 
     fn record(&self, builder: &mut Builder) -> Result {
+        // Where there is room, the next tile's queries load while this one's are in use.
         macro_rules! of_tile {
             ($Element:ident) => {
                 match (self.tile, self.forward.spec.width) {
-                    ([192, _], _) => kernel!($Element, [192, 128, 64], builder, self),
-                    ([_, 128], 64) => kernel!($Element, [128, 128, 64], builder, self),
-                    (_, 64) => kernel!($Element, [128, 64, 64], builder, self),
-                    ([_, 160], _) => kernel!($Element, [128, 160, 128], builder, self),
-                    ([_, 128], _) => kernel!($Element, [128, 128, 128], builder, self),
-                    (_, 128) => kernel!($Element, [128, 64, 128], builder, self),
-                    ([_, 32], _) => kernel!($Element, [128, 32, 256], builder, self),
-                    _ => kernel!($Element, [128, 64, 256], builder, self),
+                    ([192, _], _) => kernel!($Element, [192, 128, 64], [2, 3], builder, self),
+                    ([_, 128], 64) => kernel!($Element, [128, 128, 64], [2, 3], builder, self),
+                    (_, 64) => kernel!($Element, [128, 64, 64], [2, 3], builder, self),
+                    ([_, 160], _) => kernel!($Element, [128, 160, 128], [1, 2], builder, self),
+                    ([_, 128], _) => kernel!($Element, [128, 128, 128], [2, 2], builder, self),
+                    (_, 128) => kernel!($Element, [128, 64, 128], [2, 2], builder, self),
+                    ([_, 32], _) => kernel!($Element, [128, 32, 256], [1, 2], builder, self),
+                    _ => kernel!($Element, [128, 64, 256], [1, 2], builder, self),
                 }
             };
         }
