@@ -77,8 +77,8 @@ pub use memory::{
     Recast, Registers, Scope, Shared, Space, Tensor, Within, atomic, fence,
 };
 pub use pipeline::{
-    AccumulatorReader, AsyncStages, MmaIssuer, Ring, RingConsumer, RingProducer, RingShape, RingSlot,
-    TensorPipeline, TensorStages,
+    AccumulatorReader, AsyncStages, CopyWarp, MmaIssuer, Ring, RingConsumer, RingProducer, RingShape,
+    RingSlot, TensorPipeline, TensorStages,
 };
 pub use pred::Pred;
 pub use predicated::PredicatedTensor;

@@ -34,7 +34,7 @@ impl TmaProducer {
     }
 
     /// Loads the K tiles of `work`. Each stage gets one tile of each of `tensors`. A tile that is not
-    /// [whole](WorkTile::whole_k_tiles) is left to the ring's `cp.async` threads.
+    /// [whole](WorkTile::whole_k_tiles) is left to the ring's copy warps.
     pub fn load(&self, work: WorkTile, tensors: &[TmaTiles<'_>]) -> Result {
         if let Some(prefetch) = self.prefetch {
             let count = prefetch.get();

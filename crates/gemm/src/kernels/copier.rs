@@ -38,20 +38,16 @@ impl Copier {
         Ok(Self { scales: scales.collect::<Result<_>>()?, operands, threads: spec.copy_warps() * WARP })
     }
 
-    /// The threads that fill each stage.
-    pub(super) fn threads(&self) -> i64 {
-        self.threads
-    }
-
-    /// The `thread`-th of them: does its part for every K tile of this block. `oriented` gives a work tile as the mainloop has it.
+    /// The `thread`-th of the copy warps: does its part for every K tile of this block. `oriented` gives a work tile as the mainloop has it.
     pub(super) fn produce(
         &self,
         params: &Params<'_>,
-        ring: RingProducer,
+        ring: Ring,
         thread: Int,
         oriented: fn(WorkTile) -> WorkTile,
     ) -> Result {
         comment("Copy warps");
+        let warp = ring.copy_warp()?;
         let loaders =
             self.operands.iter().map(|new| new(thread, self.threads)).collect::<Result<Vec<_>>>()?;
         params.for_each_tile(|work| {
@@ -60,7 +56,7 @@ impl Copier {
                 loaders.iter().map(|loader| loader.tiles(oriented(work))).collect::<Result<Vec<_>>>()?;
             let scales = self.scales.iter().map(|loader| loader.tiles(work)).collect::<Result<Vec<_>>>()?;
             for_step_fn(0.into()..work.k_tiles, 1, |k_tile| {
-                ring.fill_by_cp_async(|stage| {
+                warp.fill(|stage| {
                     let is_copied = work.whole_k_tiles().map_or(Pred::TRUE, |whole| k_tile.ge(whole));
                     when(is_copied, || {
                         tiles.iter().try_for_each(|tiles| tiles.load(k_tile, true, stage, [0, 1]))
@@ -68,7 +64,8 @@ impl Copier {
                     when(thread.lt(WARP), || scales.iter().try_for_each(|scales| scales.load(k_tile, stage)))
                 })
             })
-        })
+        })?;
+        warp.finish()
     }
 
     /// How the warpgroup that has this `part` of the tile's rows adds up its K tiles.

@@ -21,7 +21,7 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
         let block = Block::set_up(declare, spec)?;
         block.role.run_with_copier(
             || block.operands.produce(&block.params, block.ring.producer()),
-            |thread| block.copier.produce(&block.params, block.ring.producer(), thread, |work| work),
+            |thread| block.copier.produce(&block.params, block.ring, thread, |work| work),
             |warpgroup| block.consume(warpgroup),
         )
     })
@@ -59,7 +59,7 @@ impl<'a> Block<'a> {
         let shape = RingShape {
             // The blocks of a cluster along K share no load, so each has a ring of its own.
             spans_cluster: !spec.splits_k_in_cluster(),
-            cp_async_threads: copier.threads(),
+            copy_warps: spec.copy_warps(),
             ..RingShape::new(spec.config.stages.into(), spec.tile_threads() / WARP)
         };
         let ring = Ring::of(builder, shape)?;

@@ -95,7 +95,7 @@ impl<'a> Block<'a> {
         let shape = RingShape::new(spec.config.stages.into(), spec.mma_threads() / WARP);
         let ring = Ring::of(
             declare.builder,
-            RingShape { spans_cluster: false, cp_async_threads: copier.threads(), ..shape },
+            RingShape { spans_cluster: false, copy_warps: spec.copy_warps(), ..shape },
         )?;
         let split_k = cluster_split_k(declare.builder, spec, self.stages_start)?;
 
@@ -120,7 +120,7 @@ impl<'a> Block<'a> {
             let mainloop = mainloop.follows_cp_async(spec.copies_operands());
             self.for_each_tile(&thread, split_k, |work| mainloop.run(work))
         };
-        let copy = |thread| copier.produce(params, ring.producer(), thread, WorkTile::transposed);
+        let copy = |thread| copier.produce(params, ring, thread, WorkTile::transposed);
         role.run_with_copier(producer, copy, consumer)
     }
 

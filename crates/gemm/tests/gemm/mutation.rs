@@ -105,6 +105,12 @@ fn narrow_mma_with_a_cluster_along_k() -> Outcome {
 }
 
 #[test]
+fn narrow_mma_with_an_unaligned_result() -> Outcome {
+    let case = after_a_repack(BF16, [32, 31]).kernel("mma tile=32x32x32 stages=3 warps=2x2 narrow");
+    assert_deletions_are_reported(Arch::Sm90a, 1, &case, &[])
+}
+
+#[test]
 fn stream_k() {
     test_each(["mma tile=64x32x64 stages=3 warps=2x2", "wgmma tile=64x32x64 stages=3 warps=4x1"], |kernel| {
         let case =
@@ -134,7 +140,8 @@ fn wgmma_with_promoted_fp8() -> Outcome {
         1,
         &case.kernel("wgmma tile=128x32x128 stages=3 warps=8x1"),
         // No kernel writes these scales. One does in `block_scales`, which needs the wait of the warp that copies them.
-        &["griddepcontrol.wait;"],
+        // The warp barrier after the MMAs only steers ptxas.
+        &["griddepcontrol.wait;", "bar.warp.sync 0xffffffff;"],
     )
 }
 

@@ -1,7 +1,9 @@
 //! Rings of shared-memory stages that are filled ahead of their use.
 
+mod copy_warp;
 mod tensor;
 
+pub use copy_warp::CopyWarp;
 pub use tensor::{AccumulatorReader, MmaIssuer, TensorPipeline, TensorStages};
 
 use crate::error::{ensure, invalid};
@@ -104,7 +106,7 @@ pub struct Ring {
     blocks: i64,
     /// The blocks whose loads the first one's full barriers count.
     group: CtaGroup,
-    cp_async_threads: i64,
+    copy_warps: i64,
     full: Barriers,
     empty: Barriers,
     /// The loops that were open when the barriers were initialised.
@@ -120,14 +122,14 @@ pub struct RingShape {
     pub consumer_warps: i64,
     /// Whether the blocks of a cluster multicast into each other's stages.
     pub spans_cluster: bool,
-    /// The threads that also [fill each stage with `cp.async`](RingProducer::fill_by_cp_async).
-    pub cp_async_threads: i64,
+    /// The warps that also [fill each stage with `cp.async`](Ring::copy_warp).
+    pub copy_warps: i64,
 }
 
 impl RingShape {
     /// The ring of [`Ring::new`].
     pub fn new(stages: u32, consumer_warps: i64) -> Self {
-        Self { stages, consumer_warps, spans_cluster: true, cp_async_threads: 0 }
+        Self { stages, consumer_warps, spans_cluster: true, copy_warps: 0 }
     }
 }
 
@@ -149,11 +151,11 @@ impl Ring {
     #[track_caller]
     pub fn of(builder: &mut Builder, shape: RingShape) -> Result<Self> {
         locate();
-        let RingShape { stages, consumer_warps, spans_cluster, cp_async_threads } = shape;
+        let RingShape { stages, consumer_warps, spans_cluster, copy_warps } = shape;
         let blocks = if spans_cluster { cluster_size() } else { 1 };
         ensure!(stages > 0, "a ring needs at least one stage");
         require_threads("the ring", consumer_warps.saturating_mul(WARP))?;
-        let ring = Self { cp_async_threads, ..Self::allocate(builder, stages, blocks, CtaGroup::One) };
+        let ring = Self { copy_warps, ..Self::allocate(builder, stages, blocks, CtaGroup::One) };
         initialise(&[(ring, consumer_warps * blocks)], blocks > 1)?;
         if blocks == 1 {
             sync_block();
@@ -165,15 +167,7 @@ impl Ring {
     fn allocate(builder: &mut Builder, stages: u32, blocks: i64, group: CtaGroup) -> Self {
         let (full, empty) =
             (Barriers::named(builder, "full", stages), Barriers::named(builder, "empty", stages));
-        Self {
-            stages: stages.into(),
-            blocks,
-            group,
-            cp_async_threads: 0,
-            full,
-            empty,
-            loop_depth: loop_depth(),
-        }
+        Self { stages: stages.into(), blocks, group, copy_warps: 0, full, empty, loop_depth: loop_depth() }
     }
 
     /// An end's place at stage 0 of the first lap.
@@ -209,7 +203,7 @@ fn initialise(rings: &[(Ring, i64)], in_cluster: bool) -> Result {
     when(thread_rank().equals(0), || {
         for &(ring, releases) in rings {
             for stage in 0..ring.stages {
-                ring.full.at(stage).init(1 + ring.cp_async_threads);
+                ring.full.at(stage).init(1 + ring.copy_warps);
                 ring.empty.at(stage).init(releases);
             }
         }
@@ -291,19 +285,6 @@ impl RingProducer {
         })?;
         // The phase cannot complete before this arrival, even if the bytes land first.
         self.expect(stage, bytes.into_iter().fold(0.into(), |sum: Int, bytes| sum + bytes));
-        Ok(())
-    }
-
-    /// Waits until the next stage is empty, and lets `load` start this thread's `cp.async` copies into it. Each of the
-    /// ring's [`cp_async_threads`](RingShape::cp_async_threads) has a producer of its own, and calls this for every stage.
-    #[doc(alias = "cp.async.mbarrier.arrive", alias = "cpasync_barrier_arrive_noinc")]
-    #[track_caller]
-    pub fn fill_by_cp_async(&self, load: impl FnOnce(Int) -> Result) -> Result {
-        let stage = self.wait_empty();
-        ensure!(self.ring.cp_async_threads > 0, "this ring counts no `cp_async_threads`");
-        load(stage)?;
-        locate();
-        emit("cp.async.mbarrier.arrive.noinc.shared.b64", args![self.ring.full.at(stage).arg()]);
         Ok(())
     }
 

@@ -110,10 +110,7 @@ impl Route<'_> {
         if !swapped {
             add(KernelConfig { cluster: [2, 1, 1], ..self.block([256, 128], 8) }, 1, WHOLE);
             add(KernelConfig { cluster: [1, 2, 1], ..self.block([128, 192], 8) }, 1, WHOLE);
-            // A third warpgroup keeps the tensor cores busy while two promote.
             add(self.block([192, 128], 12), 1, WHOLE);
-            add(KernelConfig { cluster: [1, 2, 1], ..self.block([192, 128], 12) }, 1, WHOLE);
-            add(KernelConfig { cluster: [2, 1, 1], ..self.block([128, 128], 8) }, 1, WHOLE);
         }
     }
 
