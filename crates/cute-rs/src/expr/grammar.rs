@@ -4,7 +4,7 @@
 //! expression = [swizzle "o" [integer "o"]] [pointer "o"] layout | swizzle | origin "o" layout | layout "+" term
 //! origin     = ("ArithTuple" | "counting_iter") "(" list ")"
 //! layout     = term [":" term]
-//! term       = integer {"@" integer} | "_" | name ["<" list ">"] ["(" list ")"] | "(" list ")" | "<" list ">"
+//! term       = integer {"@" integer} | "_" | name ["<" list ">"] {"(" list ")"} | "(" list ")" | "<" list ">"
 //! list       = [expression {"," expression} [","]]
 //! ```
 
@@ -154,7 +154,14 @@ fn named(scanner: &mut Scanner, name: &str, column: usize) -> Result<Value> {
             let value = spellings::constant(name).map_or_else(|| call(scanner, name, column), Ok)?;
             // C++ makes a value of a type with these.
             scanner.eat("{}");
-            Ok(value)
+            if value.inner_layout().is_none() || !scanner.eat("(") {
+                return Ok(value);
+            }
+            let coordinate = match &scanner.list(")", expression)?[..] {
+                [whole] => whole.clone(),
+                modes => Term { column, value: tuple(modes)? },
+            };
+            spellings::apply(Term { column, value }, coordinate).map_err(Error::at(column))
         }
     }
 }
@@ -181,6 +188,8 @@ fn call(scanner: &mut Scanner, name: &str, column: usize) -> Result<Value> {
                 scanner.expect("(").map_err(Error::from).and_then(|()| scanner.list(")", expression))?;
             spellings::call_template(operation, column, constants, arguments)
         }
+        // pycute's always has the coordinate first.
+        (_, arguments) if name == "slice_" => operation.call(column, arguments.into_iter().rev().collect()),
         (_, arguments) => operation.call(column, arguments),
     }
     .map_err(Error::at(column))

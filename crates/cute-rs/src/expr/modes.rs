@@ -1,6 +1,6 @@
 //! Building layouts and regrouping their modes, as expressions call it.
 
-use super::arguments::{Argument, Arguments};
+use super::arguments::{Argument, Arguments, Term};
 use super::operation::operation;
 use super::{Operation, Value};
 use crate::value::{Error, Layout, Result, Stride, Tuple};
@@ -151,10 +151,12 @@ fn make_layout(args: &mut Arguments) -> Result<Value> {
         return Layout::from_modes(args.rest()?).map(Value::Layout);
     }
     let shape: Tuple = args.next()?;
-    match args.optional()? {
-        Some(stride) => Layout::with_strides(&shape, &stride).map(Value::Layout),
-        None => Layout::col_major(shape).map(Value::Layout),
+    match args.terms.pop_front() {
+        None | Some(Term { value: Value::Compact { is_row_major: false }, .. }) => Layout::col_major(shape),
+        Some(Term { value: Value::Compact { is_row_major: true }, .. }) => Layout::row_major(shape),
+        Some(stride) => Layout::with_strides(&shape, &stride.get()?),
     }
+    .map(Value::Layout)
 }
 
 /// An order number for each leaf of `shape`. One number may stand for a whole mode.

@@ -56,7 +56,12 @@ pub(super) fn literal(name: &str) -> Option<Constructor> {
 
 /// A name that stands alone.
 pub(super) fn constant(name: &str) -> Option<Value> {
-    matches!(name, "None" | "Underscore").then_some(Value::Coord(Coord(Tuple::Leaf(None))))
+    Some(match name {
+        "None" | "Underscore" => Value::Coord(Coord(Tuple::Leaf(None))),
+        "LayoutLeft" | "GenColMajor" => Value::Compact { is_row_major: false },
+        "LayoutRight" | "GenRowMajor" => Value::Compact { is_row_major: true },
+        _ => return None,
+    })
 }
 
 /// Our name for an operation.
@@ -67,6 +72,12 @@ pub(super) fn operation(name: &str) -> &str {
         "slice_" => "slice",
         _ => name,
     }
+}
+
+/// `layout(coordinate)`, which is an offset, or with a `_` a slice.
+pub(super) fn apply(layout: Term, coordinate: Term) -> Result<Value> {
+    let name = if matches!(coordinate.value, Value::Coord(_)) { "slice" } else { "eval" };
+    Operation::named(name, layout.column)?.call(layout.column, vec![layout, coordinate])
 }
 
 /// Calls `operation<constants...>(arguments...)` as C++ means it.

@@ -28,6 +28,33 @@ pub(super) const OPERATIONS: &[Operation] = &[
     operation("shape_mod", "shape, count", "the shape of its first `count` elements", |args| {
         shape_mod(&args.next()?, &args.next()?).map(Value::Tuple)
     }),
+    operation("ceil_div", "shape, tile", "how many tiles cover each mode", |args| {
+        ceil_div(&args.next()?, &args.next()?).map(Value::Tuple)
+    }),
+    operation(
+        "crd2crd",
+        "coordinate, shape, [its shape]",
+        "the same coordinate, nested as another shape is",
+        |args| crd2crd(&args.next()?, &args.next()?, args.optional()?.as_ref()).map(Value::Tuple),
+    ),
+    operation("elem_scale", "x, y", "each leaf of x, times the size of its mode of y", |args| {
+        elem_scale(&args.next()?, &args.next()?).map(Value::Tuple)
+    }),
+    operation("inner_product", "x, y", "the sum of the products of their leaves", |args| {
+        let (x, y): (Tuple, Tuple) = (args.next()?, args.next()?);
+        if !x.is_congruent(&y) {
+            return Err(unlike(&x, &y));
+        }
+        let sum = elem_scale(&x, &y)?.leaves().into_iter().try_fold(0, i64::checked_add);
+        sum.map(Value::from).ok_or_else(|| too_large(&x, &y))
+    }),
+    operation("tuple_max", "tuple", "the largest leaf", |args| {
+        let largest = args.next::<Tuple>()?.leaves().into_iter().max();
+        largest.map(Value::from).ok_or_else(|| Error::Rank("an empty tuple has no largest leaf".to_owned()))
+    }),
+    operation("has_none", "coordinate", "whether a leaf is `_`", |args| {
+        Ok(Value::Bool(args.next::<Coord>()?.0.leaves().contains(&None)))
+    }),
     operation("product", "tuple", "the product of the leaves", |args| {
         Ok(args.next::<Tuple>()?.size()?.into())
     }),
@@ -44,7 +71,70 @@ pub(super) const OPERATIONS: &[Operation] = &[
     operation("compact_col_major", "shape", "the strides of `col_major`", |args| {
         Ok(Value::Tuple(Layout::col_major(args.next::<Tuple>()?)?.stride().map(&mut |stride| stride.scale())))
     }),
+    operation("compact_row_major", "shape", "the strides of `row_major`", |args| {
+        Ok(Value::Tuple(Layout::row_major(args.next::<Tuple>()?)?.stride().map(&mut |stride| stride.scale())))
+    }),
 ];
+
+fn unlike(x: &Tuple, y: &Tuple) -> Error {
+    Error::Rank(format!("{x} does not nest as {y} does"))
+}
+
+fn too_large(x: &Tuple, y: &Tuple) -> Error {
+    Error::Range(format!("the products of {x} and {y} do not fit in 64 bits"))
+}
+
+/// A tile with fewer modes than the shape is 1 in the others, and an integer is used up from the left.
+fn ceil_div(shape: &Tuple, tile: &Tuple) -> Result<Tuple> {
+    match (shape, tile) {
+        (Tuple::Nest(modes), Tuple::Nest(tiles)) if tiles.len() <= modes.len() => {
+            let tiles = tiles.iter().chain(std::iter::repeat(&Tuple::Leaf(1)));
+            modes.iter().zip(tiles).map(|(mode, tile)| ceil_div(mode, tile)).collect()
+        }
+        (Tuple::Nest(_), Tuple::Nest(_)) => Err(unlike(shape, tile)),
+        _ => {
+            let mut left = tile.size()?;
+            shape.try_expand(&mut |&extent| {
+                if extent < 0 || left < 1 {
+                    return Err(Error::Range(format!("{extent} cannot be cut into tiles of {left}")));
+                }
+                let tiles = extent / left + i64::from(extent % left != 0);
+                left = (left - 1) / extent.max(1) + 1;
+                Ok(Tuple::Leaf(tiles))
+            })
+        }
+    }
+}
+
+/// Several leaves become one index only by the shape that they are `from`.
+fn crd2crd(coord: &Tuple, to: &Tuple, from: Option<&Tuple>) -> Result<Tuple> {
+    match (coord, to, from) {
+        (Tuple::Leaf(_), ..) => to.idx2crd(coord.clone()),
+        (Tuple::Nest(modes), Tuple::Nest(targets), _) if modes.len() == targets.len() => {
+            let each = modes.iter().zip(targets).enumerate().map(|(position, (mode, target))| {
+                crd2crd(mode, target, from.and_then(|from| from.modes().get(position)))
+            });
+            each.collect()
+        }
+        (_, Tuple::Leaf(_), Some(from)) => to.idx2crd(from.crd2idx(coord.clone())?),
+        _ => Err(unlike(coord, to)),
+    }
+}
+
+fn elem_scale(x: &Tuple, y: &Tuple) -> Result<Tuple> {
+    match (x, y) {
+        (Tuple::Leaf(leaf), _) => y
+            .leaves()
+            .into_iter()
+            .try_fold(*leaf, i64::checked_mul)
+            .map(Tuple::Leaf)
+            .ok_or_else(|| too_large(x, y)),
+        (Tuple::Nest(modes), Tuple::Nest(scales)) if modes.len() == scales.len() => {
+            modes.iter().zip(scales).map(|(mode, scale)| elem_scale(mode, scale)).collect()
+        }
+        _ => Err(unlike(x, y)),
+    }
+}
 
 fn crd2idx(args: &mut Arguments) -> Result<Value> {
     let (coord, shape): (Coord, Tuple) = (args.next()?, args.next()?);

@@ -57,6 +57,12 @@ pub enum Value {
         /// The extents of the tile.
         tile: Vec<i64>,
     },
+    /// `LayoutLeft` or `LayoutRight`, which stand for the strides of a compact layout.
+    #[non_exhaustive]
+    Compact {
+        /// Whether the rightmost mode is the contiguous one.
+        is_row_major: bool,
+    },
     /// An element type.
     DType(DType),
     /// `A`, `B` or `C`.
@@ -165,6 +171,9 @@ impl fmt::Display for Value {
             Self::Swizzle(swizzle) => swizzle.fmt(f),
             Self::Swizzled(swizzled) => swizzled.fmt(f),
             Self::Shared(tile) => tile.fmt(f),
+            Self::Compact { is_row_major } => {
+                f.write_str(if *is_row_major { "LayoutRight" } else { "LayoutLeft" })
+            }
             Self::DType(dtype) => dtype.fmt(f),
             Self::Operand(operand) => write!(f, "{operand:?}"),
             Self::CopyAtom(atom) => {
