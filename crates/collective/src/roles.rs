@@ -117,14 +117,13 @@ impl ThreadRole {
             if let Some(registers) = registers {
                 lower_registers_to(registers.producer);
             }
-            self.in_producer(producer)?;
-            if copy_warps == 0 {
-                return Ok(());
-            }
+            // Behind the producer's branch, ptxas would take a copy warp to have diverged, and keep it off the uniform datapath.
             let own = self.warp - (consumer_warps + 1 + i64::from(has_mma_warp));
-            when(own.ge(0) & own.lt(copy_warps), || {
-                copier(own.assume_within(0..=copy_warps - 1) * WARP + lane())
-            })
+            if_else(
+                Pred::from(copy_warps > 0) & own.ge(0) & own.lt(copy_warps),
+                || copier(own.assume_within(0..=copy_warps.max(1) - 1) * WARP + lane()),
+                || self.in_producer(producer),
+            )
         };
         if_else(self.warp.lt(consumer_warps), as_consumer, as_producer)
     }

@@ -56,7 +56,7 @@ pub struct TmaLoader {
 }
 
 impl TmaLoader {
-    /// Fewer rows of zeros than this cost nothing, so a tile that has no more is not [trimmed](Self::trimmed).
+    /// Fewer rows of zeros than this cost nothing, so a tile with so few is not [trimmed](Self::trimmed).
     pub const FEWEST_TRIMMED_ROWS: i64 = 16;
 
     /// A loader from a tensor parameter, whose tensor map each launch builds.
@@ -173,7 +173,10 @@ impl TmaLoader {
         }
         if self.edge.is_some() {
             ensure!(work.end(side) == work.extents[side], "the tiles of groups cannot be trimmed");
-            tiles.rows_inside = Some((work.end(side) - work.first(side)).max(0).min(tiles.rows));
+            // This must depend on the operand alone, since the blocks that it is multicast to must expect the same bytes.
+            let inside = (work.end(side) - work.first(side)).max(0).min(tiles.rows);
+            tiles.trimmed_rows =
+                Some((tiles.rows - inside).ge(Self::FEWEST_TRIMMED_ROWS).select(inside, tiles.rows));
         }
         Ok(TmaTiles(Kind::Mapped(tiles)))
     }
@@ -190,7 +193,7 @@ impl TmaLoader {
             loader: self,
             coords: coords.into(),
             rows,
-            rows_inside: None,
+            trimmed_rows: None,
             is_trimmed: false,
             sharers,
         })
@@ -236,8 +239,8 @@ struct MappedTiles<'a> {
     coords: Box<Coords>,
     /// The rows that land in a stage.
     rows: Int,
-    /// Those that lie within the tensor, if the loader can trim.
-    rows_inside: Option<Int>,
+    /// Those of a trimmed tile, if the loader can trim.
+    trimmed_rows: Option<Int>,
     /// Whether only those are loaded.
     is_trimmed: bool,
     sharers: [Int; 2],
@@ -245,7 +248,7 @@ struct MappedTiles<'a> {
 
 impl MappedTiles<'_> {
     fn loaded_rows(&self) -> Int {
-        self.rows_inside.filter(|_| self.is_trimmed).unwrap_or(self.rows)
+        self.trimmed_rows.filter(|_| self.is_trimmed).unwrap_or(self.rows)
     }
 
     fn load(&self, k_tile: Int, slot: RingSlot) -> Result {
@@ -294,7 +297,7 @@ impl TmaTiles<'_> {
     /// come first, and leave their zeros there.
     pub(crate) fn trimming(&self) -> Option<(Pred, Int)> {
         let Kind::Mapped(tiles) = &self.0 else { return None };
-        let pays = (tiles.rows - tiles.rows_inside?).ge(TmaLoader::FEWEST_TRIMMED_ROWS);
+        let pays = tiles.trimmed_rows?.lt(tiles.rows);
         Some((pays, tiles.loader.stages.layout().extents()[2]))
     }
 

@@ -20,6 +20,9 @@ pub(crate) fn cases() -> Vec<(Case, &'static str)> {
         (bf16([130, 200, 320]), "tile=64x96x64 warps=8x1 pingpong"),
         (bf16([136, 264, 320]), "tile=128x256x64 warps=8x1 defer"),
         (bf16([70, 40, 320]), "tile=64x64x64 warps=4x1 cluster=2x2"),
+        // Only one block's A is worth trimming, and the B that they share is not.
+        (bf16([70, 56, 320]), "tile=64x64x64 warps=4x1 cluster=2x1"),
+        (bf16([56, 70, 320]), "tile=64x64x64 warps=4x1 cluster=1x2"),
         (bf16([160, 136, 320]), "tile=64x64x64 warps=4x1 cluster=2x2"),
         (bf16([82, 72, 1000]), "tile=64x64x64 warps=4x1 cluster=1x1x2"),
         (bf16([82, 72, 1000]), "tile=64x64x64 warps=4x1 splits=2"),
