@@ -88,8 +88,10 @@ impl GemmSpec {
             && d.major().is_some()
             && d.vector_major().is_none();
         let is_whole = config.cluster[2] == 1 && config.stream_k.is_none() && !self.needs_second_kernel();
+        // The block takes a single tile.
+        let is_last = !self.problem.grouped && !self.problem.grouped_along_k;
         let room = EPILOGUE_BYTES.max(self.stage_bytes() * i64::from(config.stages));
-        (stores_elements && is_whole)
+        (stores_elements && is_whole && is_last)
             .then(|| self.block_split_k())
             .filter(|epilogue| epilogue.bytes() <= room)
     }

@@ -5,7 +5,7 @@ use cute_gemm::{Arch, Blueprint, Device, DeviceFacts, Role};
 use cute_runtime::test_on_devices;
 use cute_runtime::testing::strict;
 
-use crate::support::{Case, LAYOUTS, Outcome, Trial, test_each};
+use crate::support::{Case, LAYOUTS, Outcome, Trial, check_all, test_each};
 
 test_on_devices! {
     strict(Arch::Sm90a) => trimming_changes_no_bit;
@@ -46,6 +46,16 @@ fn trimming_changes_no_bit(device: &Device) {
         assert_eq!(result("trim")?, result("")?);
         Ok(())
     });
+}
+
+/// The blocks of a cluster each decide what to trim, and a disagreement about a shared tile would deadlock.
+#[test]
+fn any_two_edges_may_meet_in_a_cluster() {
+    let extents = [40, 56, 64, 72, 112, 120];
+    let case = |[m, n]: [usize; 2]| {
+        Case::new(BF16, BF16, [m, n, 192]).kernel("wgmma tile=64x64x64 stages=2 warps=4x1 cluster=2x2 trim")
+    };
+    check_all(&strict(Arch::Sm90a), extents.into_iter().flat_map(|m| extents.map(|n| case([m, n]))));
 }
 
 /// With whole boxes in the place of the edge's, more bytes land than a stage expects.
