@@ -94,6 +94,10 @@ impl Counts {
         rounds * mainloop
             + (rounds.ceil() - 1.0) * (round - mainloop)
             + cost_if(!is_persistent, turns * rates.block)
+            + cost_if(
+                is_persistent && rounds > 1.0,
+                self.coverage.spare_turns * steps * busy * rates.crowding,
+            )
     }
 
     /// What a K tile takes even if its block has the SM to itself.
@@ -122,8 +126,9 @@ impl Counts {
             + traffic.straddling_rows * rates.straddling_row
             + traffic.lines * rates.line;
         // Without stages, a small operand that every block reads comes mostly from L1.
-        let missed = if config.mainloop.has_stages() || self.dram.is_reread { 1.0 } else { 0.5 };
-        let contention = traffic.l2_rows * missed * occupied * rates.l2_row;
+        let missed = if config.mainloop.has_stages() || self.dram.reread > 0.0 { 1.0 } else { 0.5 };
+        let unshared = cost_if(config.cluster[2] > 1 && self.dram.reread > 0.0, rates.unshared_row);
+        let contention = traffic.l2_rows * missed * occupied * rates.l2_row * (1.0 + unshared);
         let partners = f32::from(config.cluster[0] * config.cluster[1] - 1);
         let shared = self.reading_shared(rates);
         let lockstep = cost_if(config.mainloop != Mainloop::Tcgen05, partners * rates.lockstep);
@@ -160,7 +165,8 @@ impl Counts {
         if !config.mainloop.has_fragments() {
             // With a single warpgroup, no other multiplies while it promotes.
             let is_alone = config.ping_pong || config.warps == [4, 1];
-            return products + promotion * if is_alone { 2.0 } else { 1.0 };
+            let scales = cost_if(self.stages_scales, rates.block_scales);
+            return products + scales + promotion * if is_alone { 2.0 } else { 1.0 };
         }
         let loading = traffic.loads * rates.load
             + traffic.copied_rows * rates.copied_row
@@ -169,7 +175,8 @@ impl Counts {
         let warps = f32::from(config.warps[0] * config.warps[1] * config.warps_along_k) * self.sharing();
         // Tensor cores work while the schedulers issue other instructions.
         let both = if self.uses_tensor_cores { at_once([products, loading]) } else { products + loading };
-        (both + promotion) / (warps / SCHEDULERS).min(1.0)
+        (both + promotion) * (1.0 + rates.stalled / (warps / SCHEDULERS).max(1.0))
+            / (warps / SCHEDULERS).min(1.0)
     }
 
     /// What a K tile of quantised weights costs the warp schedulers.
@@ -199,7 +206,7 @@ impl Counts {
     fn reading(&self, rates: &Rates) -> f32 {
         let dram = &self.dram;
         let waste = rates.short_run * 128.0 / dram.run_bytes.max(32.0)
-            + cost_if(dram.is_reread, rates.rereading)
+            + dram.reread * rates.rereading
             + cost_if(self.config.mainloop == Mainloop::Direct, rates.direct_read)
             + (1.0 - self.coverage.occupied) * rates.idle_sms;
         let written = dram.result_bytes * (1.0 - 1.0 / self.coverage.rounds.max(1.0));

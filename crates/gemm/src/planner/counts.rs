@@ -20,6 +20,7 @@ pub(crate) struct Counts {
     pub(super) dtype: DType,
     pub(super) uses_tensor_cores: bool,
     pub(super) promotes: bool,
+    pub(super) stages_scales: bool,
     /// Whether an operand passes through registers on its way to shared memory.
     pub(super) holds_loads: bool,
     /// Whether each of the kernel's columns has its own scale in each K tile.
@@ -42,7 +43,8 @@ pub(super) struct Dram {
     pub(super) operand_bytes: f32,
     /// The contiguous bytes of the larger operand that a block asks for at a time.
     pub(super) run_bytes: f32,
-    pub(super) is_reread: bool,
+    /// The share of the requests for it that another block has made too.
+    pub(super) reread: f32,
     /// Under stream-K blocks read different parts of K. These are the bytes that they then fail to share in L2.
     pub(super) unshared_bytes: f32,
     pub(super) repacked_bytes: f32,
@@ -88,6 +90,7 @@ impl Counts {
             uses_tensor_cores,
             promotes: math.promotes && uses_tensor_cores,
             holds_loads: spec.holds_loads(Role::A) || spec.holds_loads(Role::B),
+            stages_scales: spec.stages_scales(),
             scales_columns: math.scaling[1].blocks_along_k && !math.scaling[1].blocks_across,
             dequantizing: math.weights.map(|format| {
                 let for_eight_weights = if format.unit() < 1.0 { 9.0 } else { 15.0 };
@@ -133,8 +136,8 @@ impl Dram {
             } else {
                 run * element
             },
-            is_reread: extents[smaller]
-                > f32::from(config.tile[smaller]) * f32::from(config.cluster[smaller]),
+            reread: 1.0
+                - 1.0 / (extents[smaller] / f32::from(config.tile[smaller] * config.cluster[smaller])).ceil(),
             unshared_bytes: config.stream_k.map_or(0.0, unshared),
             repacked_bytes: route.repacked_bytes,
             result_bytes: results * in_epilogue.map(|(_, format)| format.dtype.bytes() as f32).sum::<f32>(),

@@ -14,6 +14,8 @@ pub(super) struct Coverage {
     /// The tiles on the busiest SM, and in how many rounds it takes them. Under stream-K they are fractions.
     pub(super) turns: f32,
     pub(super) rounds: f32,
+    /// The blocks that the busiest SM has room for in its last round, and has no tile for.
+    pub(super) spare_turns: f32,
     /// The share of the SMs that have a block.
     pub(super) occupied: f32,
     /// Under stream-K, the blocks that share a divided tile.
@@ -35,9 +37,10 @@ impl Coverage {
         let (sms, units) = (route.usable_sms(config) as f32, route.clusters(config) as f32);
         let stream_k = config.stream_k.map(f32::from);
         let blocks = stream_k.unwrap_or(units * f32::from(config.splits)) * config.cluster_blocks() as f32;
+        let per_sm = route.blocks_per_sm(spec) as f32;
         let (turns, rounds) = match stream_k {
             Some(clusters) => (units / clusters * (blocks / sms).ceil(), units / clusters),
-            None => ((blocks / sms).ceil(), (blocks / (sms * route.blocks_per_sm(spec) as f32)).ceil()),
+            None => ((blocks / sms).ceil(), (blocks / (sms * per_sm)).ceil()),
         };
 
         let (slices, warps) = (config.slices() as f32, f32::from(config.warps_along_k));
@@ -48,6 +51,7 @@ impl Coverage {
             units,
             turns,
             rounds,
+            spare_turns: if stream_k.is_some() { 0.0 } else { rounds * per_sm - turns },
             occupied: (blocks / route.planner.facts.sm_count as f32).min(1.0),
             contributors: stream_k.map_or(0.0, |clusters| (clusters / units).ceil() + 1.0),
             steps,

@@ -41,6 +41,8 @@ rates! {
     cluster,
     /// An SM's time to start one more block.
     block,
+    /// The chance that the persistent blocks with a tile in the last round share an SM, although other SMs have none.
+    crowding,
     /// Fetching one instruction for the first time.
     instruction,
     /// One more dependent launch: a repack, or the addition of split-K's slices.
@@ -57,7 +59,7 @@ rates! {
     last_write,
     /// How much longer reading takes if a block asks for only 128 contiguous bytes at a time.
     short_run,
-    /// How much longer it takes if several blocks want the larger operand.
+    /// How much longer it takes if many blocks want the larger operand.
     rereading,
     /// How much longer it takes `direct`, whose warps each load a few sectors of many rows.
     direct_read,
@@ -83,6 +85,8 @@ rates! {
     promotion,
     /// What that adds if each column has its own scale.
     column_scale,
+    /// What block scales add to a K tile of `wgmma`.
+    block_scales,
     /// Dequantising one weight, for each instruction that it takes.
     dequantize,
     /// What each warp of such a kernel issues besides, in a K tile.
@@ -97,6 +101,8 @@ rates! {
     shared_row,
     /// The share of that which `mma.sync` and multiply-adds do not hide.
     exposed_shared,
+    /// How much longer those take if a scheduler has one warp, and so none to issue while that is stalled.
+    stalled,
     /// One line of a TMA box.
     request,
     /// What that adds if K ends in it, and every SM is at work.
@@ -111,6 +117,8 @@ rates! {
     edge_row,
     /// Reading a row from L2, if every SM does so at once.
     l2_row,
+    /// How much longer that takes in a cluster along K, whose neighbouring SMs never ask for the same row.
+    unshared_row,
     /// The share of that which slows a long kernel even if it is hidden, since the GPU runs at its power limit.
     throttled_l2,
     /// The least that a K tile takes with TMA.

@@ -72,7 +72,8 @@ impl Traffic {
         let reuses = if stays_in_l1 { (coverage.turns / problem.batch as f32).max(1.0) } else { 1.0 };
         let present = coverage.rows[side] / tile * coverage.filled;
         let l2_rows = tile_rows * f32::from(config.warps_along_k) * present / reuses;
-        let straddling = route.straddling[side ^ usize::from(config.swapped)];
+        let straddling = route.straddling[side ^ usize::from(config.swapped)]
+            * u8::from(config.mainloop != Mainloop::Gemv);
         let mut traffic =
             Self { l2_rows, straddling_rows: l2_rows * f32::from(straddling), ..Self::default() };
 

@@ -26,10 +26,10 @@ const WGMMA: [Block; 16] = [
     (64, 128, 8, 2, SPLIT),
     (64, 256, 8, 1, WHOLE),
     (128, 64, 4, 1, IN_CLUSTER),
-    (128, 128, 8, 1, Splitting { stream_k: true, ..SPLIT }),
+    (128, 128, 8, 1, SPLIT),
     (128, 256, 8, 1, THROUGH_WORKSPACE),
     (192, 128, 8, 1, WHOLE),
-    (256, 128, 8, 1, Splitting { clusters: &[2], stream_k: true, ..WHOLE }),
+    (256, 128, 8, 1, WHOLE),
 ];
 
 const MMA_SYNC: [Block; 9] = [
