@@ -86,8 +86,15 @@ impl<'a> Route<'a> {
 
     /// The clusters that cover the result once.
     pub(super) fn clusters(&self, config: &KernelConfig) -> usize {
-        let [m, n] = self.extents(config).map(|extent| extent as i64);
-        tiling(config).grid(&ProblemShape { m, n, ..self.problem.extents() }).work_units().max(1) as usize
+        let (problem, [m, n]) = (self.problem.extents(), self.extents(config).map(|extent| extent as i64));
+        let shape = if self.problem.grouped && problem.batch > 1 {
+            // A group leaves half of its last cluster's rows empty, on average.
+            let rows = i64::from(config.tile[0] * config.cluster[0]);
+            ProblemShape { m: (m + rows / 2).max(rows).saturating_mul(problem.batch), n, batch: 1, ..problem }
+        } else {
+            ProblemShape { m, n, ..problem }
+        };
+        tiling(config).grid(&shape).work_units().max(1) as usize
     }
 
     /// A cluster lies within one group of some 16 SMs, so clusters of four leave some over.
