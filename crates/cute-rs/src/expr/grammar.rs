@@ -1,10 +1,10 @@
 //! Reads an expression and evaluates it as it goes.
 //!
 //! ```text
-//! expression = [swizzle "o" [integer "o"]] [pointer "o"] layout | swizzle | origin "o" layout | layout "+" term
+//! expression = [swizzle "o" [integer "o"]] [pointer "o"] layout | swizzle ["(" expression ")"] | origin "o" layout | layout "+" term
 //! origin     = ("ArithTuple" | "counting_iter") "(" list ")"
 //! layout     = term [":" term]
-//! term       = integer {"@" integer} | "_" | name ["<" list ">"] {"(" list ")"} | "(" list ")" | "<" list ">"
+//! term       = integer {"@" integer} | "_" | name ["<" list ">"] {"(" list ")" | "[" integer "]"} | "(" list ")" | "<" list ">"
 //! list       = [expression {"," expression} [","]]
 //! ```
 
@@ -67,6 +67,11 @@ fn located(scanner: &mut Scanner) -> Result<Value> {
 
 /// What follows a swizzle. After a pointer it acts on bytes, and otherwise on elements.
 fn swizzled(scanner: &mut Scanner, swizzle: Swizzle) -> Result<Value> {
+    if scanner.eat("(") {
+        let offset: i64 = get(&expression(scanner)?)?;
+        scanner.expect(")")?;
+        return Ok(swizzle.apply(offset).into());
+    }
     // C++ joins the swizzle of a tensor to its pointer with `_`.
     if !scanner.eat("o") && !scanner.underscore() {
         return Ok(Value::Swizzle(swizzle));
@@ -151,9 +156,15 @@ fn named(scanner: &mut Scanner, name: &str, column: usize) -> Result<Value> {
         ("B", _) => Ok(Value::Operand(Operand::B)),
         ("C", _) => Ok(Value::Operand(Operand::C)),
         _ => {
-            let value = spellings::constant(name).map_or_else(|| call(scanner, name, column), Ok)?;
+            let mut value = spellings::constant(name).map_or_else(|| call(scanner, name, column), Ok)?;
             // C++ makes a value of a type with these.
             scanner.eat("{}");
+            while scanner.eat("[") {
+                let arguments = vec![Term { column, value }, term(scanner)?];
+                scanner.expect("]")?;
+                value =
+                    Operation::named("get", column)?.call(column, arguments).map_err(Error::at(column))?;
+            }
             if value.inner_layout().is_none() || !scanner.eat("(") {
                 return Ok(value);
             }

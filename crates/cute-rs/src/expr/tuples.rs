@@ -31,6 +31,9 @@ pub(super) const OPERATIONS: &[Operation] = &[
     operation("ceil_div", "shape, tile", "how many tiles cover each mode", |args| {
         ceil_div(&args.next()?, &args.next()?).map(Value::Tuple)
     }),
+    operation("round_up", "shape, tile", "each mode, rounded up to whole tiles", |args| {
+        round_up(&args.next()?, &args.next()?).map(Value::Tuple)
+    }),
     operation(
         "crd2crd",
         "coordinate, shape, [its shape]",
@@ -103,6 +106,17 @@ fn ceil_div(shape: &Tuple, tile: &Tuple) -> Result<Tuple> {
                 Ok(Tuple::Leaf(tiles))
             })
         }
+    }
+}
+
+fn round_up(shape: &Tuple, tile: &Tuple) -> Result<Tuple> {
+    match (shape, tile) {
+        (Tuple::Leaf(_), Tuple::Leaf(_)) => elem_scale(&ceil_div(shape, tile)?, tile),
+        (Tuple::Nest(modes), Tuple::Nest(tiles)) if tiles.len() <= modes.len() => {
+            let rounded = modes.iter().zip(tiles).map(|(mode, tile)| round_up(mode, tile));
+            rounded.chain(modes[tiles.len()..].iter().cloned().map(Ok)).collect()
+        }
+        _ => Err(unlike(shape, tile)),
     }
 }
 

@@ -4,7 +4,7 @@ use cute_collective::prelude::*;
 use cute_rs::value::Major;
 use num_integer::Integer;
 
-use super::spec::{GemmSpec, ProblemSpec};
+use super::spec::{GemmSpec, ProblemSpec, contiguous_dimension};
 use crate::validate::{Step, ValidProblem};
 use crate::{DType, Mainloop, Role};
 
@@ -33,11 +33,6 @@ impl ProblemSpec {
             }
         }
     }
-}
-
-/// Which of M, N and K is contiguous in A or B.
-pub(super) fn contiguous_dimension(role: Role, major: Major) -> usize {
-    if major == Major::MN { usize::from(role == Role::B) } else { 2 }
 }
 
 impl GemmSpec {

@@ -6,7 +6,6 @@ use cute_rs::value::Major;
 use num_integer::Integer;
 use smallvec::SmallVec;
 
-use super::narrow::contiguous_dimension;
 use crate::api::role::{INLINE_OPERANDS, find};
 use crate::validate::{Format, Math, SCALE_BLOCK, Step, VECTOR_BYTES, ValidProblem, runs_forward};
 use crate::{Arch, Epilogue, KernelConfig, Mainloop, MatLayout, Role};
@@ -118,6 +117,11 @@ impl ProblemSpec {
         self.grouped_scheduler(scheduler)
             .map_or_else(|| scheduler.grid(extents), |grouped| grouped.grid(extents))
     }
+}
+
+/// Which of M, N and K is contiguous in A or B.
+pub(super) fn contiguous_dimension(role: Role, major: Major) -> usize {
+    if major == Major::MN { usize::from(role == Role::B) } else { 2 }
 }
 
 /// The tiles and clusters of `config`, in its own width.

@@ -7,7 +7,7 @@ use cute_runtime::{Arg, args};
 
 use super::losses::{LabelLogits, Losses};
 use super::odds::Normalize;
-use super::softmax::{GAIN, SoftmaxGradient};
+use super::softmax::{SoftmaxGradient, gain};
 use crate::array::Temporary;
 use crate::recipe::{Recipe, extent};
 use crate::{ArrayMut, ArrayRef, DType, Result, Stream};
@@ -23,12 +23,10 @@ static LOGITS: LazyLock<Epilogue> = LazyLock::new(|| {
         logit
     })
 });
-static ODDS: LazyLock<Epilogue> = LazyLock::new(|| LOGITS.clone().then(odds));
-static ODDS_ALONE: LazyLock<Epilogue> = LazyLock::new(|| Epilogue::new().then(odds));
-
-fn odds(logit: Float, site: &Site<'_>) -> Float {
-    (logit - site.input("references")).exp()
-}
+static ODDS: LazyLock<Epilogue> =
+    LazyLock::new(|| LOGITS.clone().then(|logit, site| (logit - site.input("label_logits")).exp()));
+static SHIFTED: LazyLock<Epilogue> =
+    LazyLock::new(|| Epilogue::new().then(|logit, site| logit - site.input("shifts")));
 
 /// The operands of one part.
 #[derive(Clone, Copy)]
@@ -49,16 +47,17 @@ pub(super) struct Gradient<'a> {
 
 /// Scratch for one part at a time. Its operands' shapes must have been checked.
 pub(super) struct Logits {
-    /// The logits if they are `f16`, and else [their odds](super::odds).
+    /// The logits, or [their odds](super::odds).
     stored: Temporary<2>,
     label_logits: Temporary<1>,
     /// Of the logits besides the label's.
     log_sums: Temporary<1>,
-    references: Temporary<1>,
+    limits: Temporary<1>,
+    shifts: Temporary<1>,
     row_scales: Temporary<1>,
     scaled_x: Temporary<2>,
-    /// The rows whose odds must be computed again, and the flag that a grouped GEMM asks for.
-    repeated: Temporary<1>,
+    /// How many rows hold logits and not odds, which is all or none, and the flag that a grouped GEMM asks for.
+    rows_of_logits: Temporary<1>,
 }
 
 impl Logits {
@@ -68,10 +67,11 @@ impl Logits {
             stored: Temporary::new(stream, dtype, [rows, classes.next_multiple_of(16 / dtype.bytes())])?,
             label_logits: of_rows()?,
             log_sums: of_rows()?,
-            references: of_rows()?,
+            limits: of_rows()?,
+            shifts: of_rows()?,
             row_scales: of_rows()?,
             scaled_x: Temporary::new(stream, dtype, [rows, if dtype == DType::F16 { 0 } else { width }])?,
-            repeated: Temporary::new(stream, DType::I32, [2])?,
+            rows_of_logits: Temporary::new(stream, DType::I32, [2])?,
         })
     }
 
@@ -83,8 +83,18 @@ impl Logits {
     pub(super) fn find_losses(&mut self, stream: &Stream, part: Part<'_>, losses: ArrayMut<'_, 1>) -> Result {
         let (Part { x, weights, labels }, layout) = (part, self.layout(part));
         let (count, [rows, classes, width]) = (labels.len(), part.extents()?);
-        let (label_logits, repeated) = (self.label_logits.view_mut(), self.repeated.view_mut());
-        let args = args![rows, classes, width, labels, x, weights, label_logits, repeated];
+        let (label_logits, limits) = (self.label_logits.view_mut(), self.limits.view_mut());
+        let args = args![
+            rows,
+            classes,
+            width,
+            labels,
+            x,
+            weights,
+            label_logits,
+            limits,
+            self.rows_of_logits.view_mut()
+        ];
         // SAFETY: the shapes have been checked, and the kernel checks each label.
         unsafe { LabelLogits(x.dtype()).launch(stream, count, args) }?;
 
@@ -94,13 +104,22 @@ impl Logits {
             .output("log_sums", self.log_sums.view_mut().slice(0..count)?.matrix()?.transposed());
         match x.dtype() {
             DType::F16 => call.epilogue(&LOGITS),
-            _ => call.epilogue(&ODDS).input("references", column(self.label_logits.view(), count)?),
+            _ => call.epilogue(&ODDS).input("label_logits", column(self.label_logits.view(), count)?),
         }
         .run(stream)?;
 
         let (label_logits, log_sums) = (self.label_logits.view(), self.log_sums.view());
-        let (references, repeated) = (self.references.view_mut(), self.repeated.view_mut());
-        let args = args![rows, labels, label_logits, log_sums, losses, references, repeated];
+        let (limits, shifts) = (self.limits.view(), self.shifts.view_mut());
+        let args = args![
+            rows,
+            labels,
+            label_logits,
+            log_sums,
+            limits,
+            losses,
+            shifts,
+            self.rows_of_logits.view_mut()
+        ];
         // SAFETY: each array has at least `rows` elements.
         unsafe { Losses.launch(stream, count.div_ceil(Losses.threads() as usize), args) }
     }
@@ -116,27 +135,30 @@ impl Logits {
         let (Part { x, weights, labels }, layout) = (part, self.layout(part));
         let (count, [rows, classes, width], has_factors) = (labels.len(), part.extents()?, factors.is_some());
         if x.dtype() == DType::F16 {
-            let mut args = args![rows, classes, labels, losses, self.stored.view_mut()].to_vec();
-            args.extend(factors.map(Arg::from));
-            // SAFETY: the shapes have been checked, the kernel checks each label, and the logits' rows have whole vectors.
-            unsafe { SoftmaxGradient { has_factors }.launch(stream, count, &args) }?;
-            let matrix = MatRef::new(self.stored.view().bytes(), 0, layout)?;
-            return Ok(Gradient { matrix, alpha: 1.0 / f64::from(GAIN), row_scales: None, x: x.matrix()? });
+            self.differentiate_logits(stream, part, losses, factors)?;
+            let (matrix, alpha) =
+                (MatRef::new(self.stored.view().bytes(), 0, layout)?, gain(DType::F16).recip().into());
+            return Ok(Gradient { matrix, alpha, row_scales: None, x: x.matrix()? });
         }
 
-        // One group, whose size on the device is nearly always 0.
-        let stored = MatMut::new(self.stored.view_mut().into_bytes(), 0, layout)?;
-        let (size, flag) = self.repeated.view_mut().split_at(1)?;
-        Gemm::new(stored, x.matrix()?, weights.matrix()?.transposed())
-            .grouped(size.view().bytes().cast()?, flag.into_bytes().cast()?)
-            .epilogue(&ODDS_ALONE)
-            .input("references", column(self.references.view(), count)?)
-            .run(stream)?;
+        if count > 0 {
+            // One group, whose size on the device is nearly always 0.
+            let stored = MatMut::new(self.stored.view_mut().into_bytes(), 0, layout)?;
+            let (size, flag) = self.rows_of_logits.view_mut().split_at(1)?;
+            Gemm::new(stored, x.matrix()?, weights.matrix()?.transposed())
+                .grouped(size.view().bytes().cast()?, flag.into_bytes().cast()?)
+                .epilogue(&SHIFTED)
+                .input("shifts", column(self.shifts.view(), count)?)
+                .run(stream)?;
+            self.differentiate_logits(stream, part, losses, None)?;
+        }
 
         let pitch = extent("the number of classes", self.stored.view().shape()[1])?;
-        let mut args = args![rows, classes, pitch, width, labels].to_vec();
-        args.extend([&self.label_logits, &self.log_sums, &self.references].map(|own| Arg::from(own.view())));
-        args.extend(args![self.row_scales.view_mut(), self.stored.view_mut(), x, self.scaled_x.view_mut()]);
+        let mut args =
+            args![rows, classes, pitch, width, labels, self.label_logits.view(), self.log_sums.view()]
+                .to_vec();
+        args.extend(args![losses, self.row_scales.view_mut(), self.rows_of_logits.view()]);
+        args.extend(args![self.stored.view_mut(), x, self.scaled_x.view_mut()]);
         args.extend(factors.map(Arg::from));
         // SAFETY: the shapes have been checked, and the kernel checks each label.
         unsafe { Normalize { dtype: x.dtype(), has_factors }.launch(stream, count, &args) }?;
@@ -146,6 +168,25 @@ impl Logits {
             row_scales: Some(column(self.row_scales.view(), count)?),
             x: self.scaled_x.view().slice(0..count)?.matrix()?,
         })
+    }
+
+    /// Overwrites the rows that hold logits with their gradient.
+    fn differentiate_logits(
+        &mut self,
+        stream: &Stream,
+        part: Part<'_>,
+        losses: ArrayRef<'_, 1>,
+        factors: Option<ArrayRef<'_, 1>>,
+    ) -> Result {
+        let ([rows, classes, _], kernel) =
+            (part.extents()?, SoftmaxGradient { dtype: part.x.dtype(), has_factors: factors.is_some() });
+        let mut args =
+            args![rows, classes, part.labels, losses, self.stored.view_mut(), self.rows_of_logits.view()]
+                .to_vec();
+        args.extend(factors.map(Arg::from));
+        let blocks = part.labels.len().min(stream.device().facts().sm_count as usize);
+        // SAFETY: the shapes have been checked, the kernel checks each label, and the logits' rows have whole vectors.
+        unsafe { kernel.launch(stream, blocks, &args) }
     }
 }
 

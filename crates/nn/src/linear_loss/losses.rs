@@ -3,12 +3,12 @@
 use cute_gemm::ReduceOp;
 use cute_ptx::prelude::*;
 
-use super::odds::MOST_LOG_ODDS;
+use super::odds::{MOST_LOG_ODDS, MOST_MAGNITUDE};
 use crate::recipe::{Recipe, array_param, extent_param};
-use crate::reduce::fold::{Sum, Team};
+use crate::reduce::fold::{Max, Sum, Team};
 use crate::share::Share;
 
-/// Finds the logit of each row's label by a dot product, and zeroes the count of rows to repeat. A block takes a row.
+/// Finds the logit of each row's label by a dot product, and the largest log-odds that the row may have. A block takes a row.
 ///
 /// A row without a valid label gets +∞, which makes all its odds 0.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -29,10 +29,12 @@ impl Recipe for LabelLogits {
         let x = array_param(k, "x", self.0, 1, [width, rows])?;
         let weights = array_param(k, "weights", self.0, 1, [width, classes])?;
         let label_logits = array_param(k, "label_logits", DType::F32, 1, [rows])?;
-        let repeated = array_param(k, "repeated", DType::I32, 1, [Int::from(1)])?;
+        let limits = array_param(k, "limits", DType::F32, 1, [rows])?;
+        let rows_of_logits = array_param(k, "rows_of_logits", DType::I32, 1, [Int::from(1)])?;
 
         let (row, share) = (block_idx(0), Share { vector: 1, steps: 8, threads: self.threads() });
         let (label, mut logit) = (labels.get::<Int>(row)?, Var::float(0.0));
+        let largest = [(); 2].map(|()| Var::float(0.0));
         let operands = [x.slice((.., row))?, weights.slice((.., label.min(classes - 1).max(0)))?];
         for_range(width.div_ceil(share.tile()), |tile| {
             let part = share.part(&Coords::identity(&[width])?, tile, thread_idx(0))?;
@@ -40,19 +42,25 @@ impl Recipe for LabelLogits {
                 part.load::<Float>(&operands[0])?.into_iter().zip(part.load::<Float>(&operands[1])?)
             {
                 logit += x * weight;
+                largest.iter().zip([x, weight]).for_each(|(most, own)| most.set(most.get().max(own.abs())));
             }
             Ok(())
         })?;
-        let logit = Team::new(share.threads, share.threads).fold::<Sum>(k, logit.get())?;
+        let team = Team::new(share.threads, share.threads);
+        let logit = team.fold::<Sum>(k, logit.get())?;
+        let (of_x, of_weights) =
+            (team.fold::<Max>(k, largest[0].get())?, team.fold::<Max>(k, largest[1].get())?);
+        let is_extreme = of_weights.gt(MOST_MAGNITUDE) | of_x.gt(0.0) & of_x.lt(MOST_MAGNITUDE.recip());
         let is_first = thread_idx(0).equals(0);
         label_logits.set_if(is_first, row, (label.ge(0) & label.lt(classes)).select(logit, f64::INFINITY))?;
-        repeated.set_if(is_first & row.equals(0), 0, 0)
+        limits.set_if(is_first, row, is_extreme.select(Float::from(f32::NEG_INFINITY), MOST_LOG_ODDS))?;
+        rows_of_logits.set_if(is_first & row.equals(0), 0, if self.0 == DType::F16 { rows } else { 0.into() })
     }
 }
 
 /// Finds each row's loss from its label's logit and the log-sum-exp of the others. A thread takes a row.
 ///
-/// The reference of a row's odds is the former, or the latter if they would be too large. Then all rows are counted as to repeat.
+/// If any row's odds pass their limit, all rows must hold logits. Each is then stored less its shift, so that the largest round least.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Losses;
 
@@ -70,8 +78,8 @@ impl Recipe for Losses {
         let labels = array_param(k, "labels", DType::I32, 1, [rows])?;
         let mut of_rows = |name| array_param(k, name, DType::F32, 1, [rows]);
         let (label_logits, log_sums) = (of_rows("label_logits")?, of_rows("log_sums")?);
-        let (losses, references) = (of_rows("losses")?, of_rows("references")?);
-        let repeated = array_param(k, "repeated", DType::I32, 1, [Int::from(1)])?;
+        let (limits, losses, shifts) = (of_rows("limits")?, of_rows("losses")?, of_rows("shifts")?);
+        let rows_of_logits = array_param(k, "rows_of_logits", DType::I32, 1, [Int::from(1)])?;
 
         let row = block_idx(0) * self.threads() + thread_idx(0);
         when(row.lt(rows), || {
@@ -81,9 +89,11 @@ impl Recipe for Losses {
             let loss =
                 logit.lt(f64::INFINITY).select(ReduceOp::LogSumExp.of(&[log_odds, 0.0.into()]), f64::NAN);
             losses.set(row, label.ge(0).select(loss, 0.0))?;
-            let overflows = log_odds.gt(MOST_LOG_ODDS);
-            references.set(row, overflows.select(log_sum, logit))?;
-            when(overflows, || AtomicRef::new(&repeated, 0, Scope::Device)?.store(rows, MemoryOrder::Relaxed))
+            shifts.set(row, log_sum.max(logit))?;
+            let overflows = log_odds.gt(limits.get::<Float>(row)?);
+            when(overflows, || {
+                AtomicRef::new(&rows_of_logits, 0, Scope::Device)?.store(rows, MemoryOrder::Relaxed)
+            })
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The gradient of the logits for types that have the range of `f32`, with no pass over them.
 //!
-//! The GEMM stores each class's odds against the label, `exp(logit - reference)`. Once the label's own entry is minus the sum of the
+//! The GEMM stores each class's odds against the label, `exp(logit - label's logit)`. Once the label's own entry is minus the sum of the
 //! others, a row is its gradient but for one factor. That goes into the epilogue of `x`'s gradient, and into a copy of `x` for the
 //! weights'.
 
@@ -11,8 +11,12 @@ use crate::share::Share;
 
 /// The logarithm of the largest odds. It leaves the GEMMs that follow half of the range on each side.
 pub(super) const MOST_LOG_ODDS: f32 = 40.0;
+/// Weights of up to this magnitude, and an `x` of at least its reciprocal, stay within that half.
+pub(super) const MOST_MAGNITUDE: f32 = 1e15;
 
 /// Stores the label's entry, the row's factor and the scaled row of `x`. A block takes a row.
+///
+/// Rows that hold logits have been turned into their gradient already, and lack only the caller's factor.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Normalize {
     pub(super) dtype: DType,
@@ -34,7 +38,8 @@ impl Recipe for Normalize {
         let labels = array_param(k, "labels", DType::I32, 1, [rows])?;
         let mut of_rows = |name| array_param(k, name, DType::F32, 1, [rows]);
         let (label_logits, log_sums) = (of_rows("label_logits")?, of_rows("log_sums")?);
-        let (references, row_scales) = (of_rows("references")?, of_rows("row_scales")?);
+        let (losses, row_scales) = (of_rows("losses")?, of_rows("row_scales")?);
+        let rows_of_logits = array_param(k, "rows_of_logits", DType::I32, 1, [Int::from(1)])?;
         let odds = array_param(k, "odds", self.dtype, 1, [pitch, rows])?;
         let x = array_param(k, "x", self.dtype, 1, [width, rows])?;
         let scaled_x = array_param(k, "scaled_x", self.dtype, 1, [width, rows])?;
@@ -42,13 +47,17 @@ impl Recipe for Normalize {
             self.has_factors.then(|| array_param(k, "factors", DType::F32, 1, [rows])).transpose()?;
 
         let (row, is_first) = (block_idx(0), thread_idx(0).equals(0));
-        let (label, reference) = (labels.get::<Int>(row)?, references.get::<Float>(row)?);
-        let of_label = (label_logits.get::<Float>(row)? - reference).exp();
-        let of_others = (log_sums.get::<Float>(row)? - reference).exp();
+        let (label, loss) = (labels.get::<Int>(row)?, losses.get::<Float>(row)?);
+        let holds_odds = row.ge(rows_of_logits.get::<Int>(0)?);
+        let of_others = (log_sums.get::<Float>(row)? - label_logits.get::<Float>(row)?).exp();
         let factor = factors.map_or(Ok(1.0.into()), |factors| factors.get::<Float>(row))?;
-        let scale = label.lt(classes).select(factor / (of_label + of_others), f64::NAN);
+        let scale = loss.is_nan().select(loss, holds_odds.select(factor / (of_others + 1.0), factor));
         let scale = label.ge(0).select(scale, 0.0);
-        odds.set_if(is_first & label.ge(0) & label.lt(classes), (label.max(0), row), -of_others)?;
+        odds.set_if(
+            is_first & holds_odds & label.ge(0) & label.lt(classes),
+            (label.max(0), row),
+            -of_others,
+        )?;
         row_scales.set_if(is_first, row, scale)?;
 
         let share = Share { vector: 1, steps: 8, threads: self.threads() };

@@ -1,7 +1,7 @@
 //! The cross-entropy that is fused with its linear layer.
 
 use cute_nn::{
-    Arch, DType, Device, LossGradients, linear_cross_entropy, linear_cross_entropy_with_gradients,
+    Arch, ArrayRef, DType, Device, LossGradients, linear_cross_entropy, linear_cross_entropy_with_gradients,
     rescale_gradient,
 };
 use cute_runtime::test_on_devices;
@@ -15,6 +15,8 @@ test_on_devices!(
     a_bad_label_is_a_nan_and_no_rows_are_zeros,
     large_logits_have_a_softmax_that_sums_to_one,
     rows_keep_their_accuracy_whatever_their_loss,
+    gradients_are_accurate_at_any_magnitude,
+    a_confident_row_keeps_its_small_gradient,
     a_gradient_is_rescaled_in_place
 );
 
@@ -168,6 +170,74 @@ fn rows_keep_their_accuracy_whatever_their_loss(device: &Device) -> Outcome {
         for (found, expected) in rig.read(&dw)?.into_iter().zip(of_weights) {
             assert!(is_close(found, expected, 4.0 * roundoff(dtype) + 1e-5), "{found} is not {expected}");
         }
+    }
+    Ok(())
+}
+
+/// The gradients of `x` and of the weights, in `f32`.
+fn gradients_of(rig: &Rig, [x, weights]: [ArrayRef<'_, 2>; 2], labels: &[f64]) -> Outcome<[Vec<f64>; 2]> {
+    let labels = rig.holding(DType::I32, [labels.len()], labels.iter().copied())?;
+    let (scale, mut losses) =
+        (rig.holding(DType::F32, [1], [1.0])?, rig.poisoned(DType::F32, [x.shape()[0]])?);
+    let (mut dx, mut dw) = (rig.poisoned(DType::F32, x.shape())?, rig.poisoned(DType::F32, weights.shape())?);
+    let gradients = LossGradients {
+        x: Some(dx.view_mut()),
+        weights: Some(dw.view_mut()),
+        scale: scale.view(),
+        factors: None,
+    };
+    linear_cross_entropy_with_gradients(
+        &rig.stream,
+        losses.view_mut(),
+        gradients,
+        x,
+        weights,
+        labels.view(),
+    )?;
+    Ok([rig.read(&dx)?, rig.read(&dw)?])
+}
+
+fn gradients_are_accurate_at_any_magnitude(device: &Device) -> Outcome {
+    let (rig, [classes, width]) = (Rig::new(device)?, [37, 32]);
+    // Logits whose last bits differ from kernel to kernel, losses of about 30 from huge weights, and no rows.
+    for (rows, of_x, of_weights) in [(140, 1e6, 1.0), (140, 1e10, 1.0), (3, 7e-30, 1e30), (0, 1.0, 1.0)] {
+        let scaled = |shape, factor: f64| {
+            let values = rig.random(DType::F32, shape)?.values;
+            rig.holding(DType::F32, shape, values.into_iter().map(|value| value * factor))
+        };
+        let (x, weights) = (scaled([rows, width], of_x)?, scaled([classes, width], of_weights)?);
+        let labels: Vec<_> = (0..rows).map(|row| (row % classes) as f64).collect();
+        let found = gradients_of(&rig, [x.view(), weights.view()], &labels)?;
+
+        let mut expected = [vec![0.0; rows * width], vec![0.0; classes * width]];
+        for (row, logits) in
+            affine(&x.values, &weights.values, &vec![0.0; classes]).chunks(classes).enumerate()
+        {
+            let mut errors = softmax(logits);
+            errors[row % classes] -= 1.0;
+            for (class, at) in (0..classes).flat_map(|class| (0..width).map(move |at| (class, at))) {
+                expected[0][row * width + at] += errors[class] * weights.values[class * width + at];
+                expected[1][class * width + at] += errors[class] * x.values[row * width + at];
+            }
+        }
+        for ((found, expected), magnitude) in found.iter().zip(&expected).zip([of_weights, of_x]) {
+            let is_close = |(found, expected): (&f64, &f64)| (found - expected).abs() <= 2e-5 * magnitude;
+            assert!(found.iter().zip(expected).all(is_close), "for x of {of_x} and weights of {of_weights}");
+        }
+    }
+    Ok(())
+}
+
+fn a_confident_row_keeps_its_small_gradient(device: &Device) -> Outcome {
+    let rig = Rig::new(device)?;
+    for dtype in FLOATS {
+        let (x, weights) = (rig.holding(dtype, [1, 1], [18.0])?, rig.holding(dtype, [2, 1], [1.0, 0.0])?);
+        let [dx, _] = gradients_of(&rig, [x.view(), weights.view()], &[0.0])?;
+        let expected = -softmax(&[18.0, 0.0])[1];
+        assert!(
+            (dx[0] / expected - 1.0).abs() <= roundoff(dtype) + 1e-5,
+            "{dtype}: {dx:?} is not {expected}"
+        );
     }
     Ok(())
 }
