@@ -83,7 +83,7 @@ fn what_is_wrong_or_ambiguous_is_refused_with_its_line() {
         (
             "m,n,k,fusion\n1,2,3,relu",
             "line 2: fusion is `relu`, but the fusions are bias-gelu, swiglu, grouped, tensor-scaled, row-scaled, block-scaled, gathered, masked, grouped-k, \
-             int4-weights, int8-weights, fp8-weights, mxfp4-weights, nvfp4-weights, mxfp8, mxfp4, nvfp4",
+             int4-weights, int8-weights, fp8-weights, mxfp4-weights, nvfp4-weights, mxfp8, mxfp4, nvfp4, plus-c",
         ),
         ("m,n,k,\n1,2,3,f16", "line 2: `f16` is in column 4, which has no heading; name it, or remove it"),
         (
