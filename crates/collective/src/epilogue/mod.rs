@@ -23,7 +23,6 @@ pub use block_split_k::{BlockReducer, BlockSplitK};
 pub use chunk::Chunk;
 pub use deferred::DeferredStore;
 pub use layout::ChunkLayout;
-pub(crate) use prefetch::prefetch_lines;
 pub use prefetch::prefetch_tile;
 pub use quantize::{Quantize, fp8_scale};
 pub use reduce::{FinalReduction, Partials, Per, Reduce, ReduceOp};

@@ -11,24 +11,15 @@ const LINE_BYTES: i64 = 128;
 /// a miss would take microseconds.
 pub fn prefetch_tile(work: WorkTile, tensor: &Tensor<Global>, threads: i64) -> Result {
     let work = work.in_matrix(work.output);
-    prefetch_lines(&work.tile(tensor)?, &work.coords()?, work.shape, threads)
-}
-
-/// The same for any `tile` of this `shape`, where `coords` predicate it.
-pub(crate) fn prefetch_lines(
-    tile: &Tensor<Global>,
-    coords: &Coords,
-    shape: [i64; 2],
-    threads: i64,
-) -> Result {
-    let in_line = LINE_BYTES * 8 / tile.engine().dtype().bits() as i64;
+    let (tile, coords) = (work.tile(tensor)?, work.coords()?);
+    let in_line = LINE_BYTES * 8 / tensor.engine().dtype().bits() as i64;
     let modes: Vec<_> = tile.layout().modes().collect();
     let steps @ [down, across] = [0, 1].map(|mode| match modes[mode].leaves()[0].stride.scale().as_const() {
-        Some(0) => shape[mode],
+        Some(0) => work.shape[mode],
         Some(1) => in_line,
         _ => 1,
     });
-    let [rows, columns] = [0, 1].map(|mode| num_integer::div_ceil(shape[mode], steps[mode]));
+    let [rows, columns] = [0, 1].map(|mode| num_integer::div_ceil(work.shape[mode], steps[mode]));
     for_step_fn(thread_idx(0) % threads..(rows * columns).into(), threads, |line| {
         let at = (line / columns * down, line % columns * across);
         tile.prefetch_if(coords.is_within(at)?, at)

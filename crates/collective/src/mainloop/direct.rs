@@ -4,7 +4,6 @@ use cute_ptx::prelude::*;
 use cute_rs::value::ThreadMma;
 
 use super::accumulator::{Accumulation, Accumulator};
-use crate::epilogue::prefetch_lines;
 use crate::scheduler::{WorkTile, side_of};
 
 /// A mainloop with no shared memory, barrier or tensor map, so its first MMA is one memory latency away. It reads any
@@ -38,18 +37,6 @@ impl DirectMainloop {
     /// Takes only every `slices`-th K tile, from the tile `slice` on.
     pub fn interleaved(self, slice: Int, slices: i64) -> Self {
         Self { k_tiles: (slice, slices), ..self }
-    }
-
-    /// Asks the first `count` of these threads' K tiles of A into L2. In a dependent launch that may come before the wait, while
-    /// DRAM would idle.
-    pub fn prefetch(&self, work: WorkTile, count: Int) -> Result {
-        let ((first, step), threads) = (self.k_tiles, self.thread.tiled().threads());
-        let data = work.operand_tiles(Operand::A, &self.operands[0], work.depth)?;
-        let coords = work.operand_coords(Operand::A, work.extents[2], work.depth)?;
-        for_step_fn(first..work.k_tiles.min(count * step), step, |k_tile| {
-            let (tile, coords) = (data.slice((.., .., k_tile))?, coords.slice((.., .., k_tile))?);
-            prefetch_lines(&tile, &coords, [work.shape[0], work.depth], threads)
-        })
     }
 
     /// Accumulates `work`, and returns its tile of the MMA's C.

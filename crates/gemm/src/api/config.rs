@@ -97,8 +97,7 @@ pub struct KernelConfig {
     pub splits: u16,
     /// `streamk`: so many clusters, or blocks, each take an equal share of all tiles' K, which avoids wave quantisation.
     pub stream_k: Option<u16>,
-    /// The tiles of K that a block asks into L2 while the kernel before it is still running. `direct` and `gemv` ask for so many
-    /// of A for each warp along K, and `mma` has none.
+    /// The tiles of K that a block with TMA asks into L2 while the kernel before it is still running.
     pub prefetch: u16,
     /// Compiles the kernel for tiles with an N of up to this, and passes the tile's own N as an argument.
     pub room: Option<u16>,

@@ -130,11 +130,7 @@ fn for_any_mainloop(spec: &GemmSpec, problem: &ValidProblem) -> Verdict {
         !config.trims || spec.can_trim(Role::A) || spec.can_trim(Role::B),
         "only wgmma has trim, for an operand that is K-major and without groups or a gather"
     );
-    require!(
-        prefetch == 0 || config.mainloop != Mainloop::MmaSync && spec.arch >= Arch::Sm90a,
-        "this mainloop has no prefetch on {}",
-        spec.arch
-    );
+    require!(config.mainloop.loads_by_tma() || prefetch == 0, "this mainloop has no prefetch");
     if config.mainloop.has_stages() {
         require!(stages >= 2, "it needs at least 2 stages");
         require!(config.warps_along_k == 1, "only direct and gemv have warps along K");

@@ -7,15 +7,12 @@ use cute_collective::prelude::*;
 use cute_ptx::prelude::*;
 
 use super::atoms;
-use super::declare::{Argument, Generated};
+use super::declare::Generated;
 use super::fused::Fusion;
 use super::output::direct_store;
 use super::params::Params;
 use super::spec::GemmSpec;
 use crate::Role;
-
-/// Later blocks start only after the kernel before has ended, so they have no wait to fill with prefetching.
-const EARLY_BLOCKS: i64 = 1024;
 
 pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
     let split_k = spec.block_split_k();
@@ -35,12 +32,8 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
             .accumulation(params.accumulation(spec))
             .interleaved(slice, split_k.slices);
         let (fusion, store) = (Fusion::of_gemm(spec, &params), direct_store(&params));
-        let prefetch = (spec.arch >= Arch::Sm90a).then(|| declare.setting(Argument::Prefetch));
 
         params.for_each_tile(|work| {
-            if let Some(count) = prefetch {
-                when(count.gt(0) & block_idx(0).lt(EARLY_BLOCKS), || mainloop.prefetch(work, count))?;
-            }
             params.wait_for_operands();
             let accumulators = mainloop.run(work)?;
             if spec.arch >= Arch::Sm90a {

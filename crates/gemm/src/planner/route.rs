@@ -241,21 +241,13 @@ impl<'a> Route<'a> {
     }
 
     /// DRAM idles for about a microsecond between two dependent launches. That is enough for all of a small problem, or for
-    /// the first two rows of K of a large one. Asking for more only delays the first loads.
+    /// the first two rows of K of a large one. Asking for more only delays the first loads, and in `gemv` any does.
     fn prefetch(&self, config: &KernelConfig) -> u16 {
         const SMALL_BYTES: usize = 3 << 20;
-        const ACTIVATION_BYTES: usize = 256 << 10;
-        const FEW_COLUMNS: usize = 16;
         let (problem, [m, n]) = (&self.problem, self.extents(config));
         let bytes = [problem.k, problem.batch, problem.math.types[0].bytes()]
             .into_iter()
             .fold(m + n, usize::saturating_mul);
-        if !config.mainloop.has_stages() {
-            // Their A is the large operand. One as small as activations is likely to be in L2 already.
-            let is_streamed = n <= FEW_COLUMNS && bytes >= ACTIVATION_BYTES;
-            let has_lines = self.spec(config).problem.format(Role::A).major().is_some();
-            return (is_streamed && has_lines && self.planner.arch >= Arch::Sm90a).into();
-        }
         match config.mainloop.loads_by_tma() && problem.weights.is_none() {
             false => 0,
             true if bytes <= SMALL_BYTES => 8,

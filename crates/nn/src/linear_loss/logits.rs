@@ -184,9 +184,8 @@ impl Logits {
             args![rows, classes, part.labels, losses, self.stored.view_mut(), self.rows_of_logits.view()]
                 .to_vec();
         args.extend(factors.map(Arg::from));
-        let blocks = part.labels.len().min(stream.device().facts().sm_count as usize);
         // SAFETY: the shapes have been checked, the kernel checks each label, and the logits' rows have whole vectors.
-        unsafe { kernel.launch(stream, blocks, &args) }
+        unsafe { kernel.launch(stream, part.labels.len(), &args) }
     }
 }
 

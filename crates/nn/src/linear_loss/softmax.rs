@@ -12,7 +12,7 @@ pub(super) fn gain(dtype: DType) -> f32 {
     if dtype == DType::F16 { 32768.0 } else { 1.0 }
 }
 
-/// Each block takes a row at a time. The count of rows that hold logits is on the device.
+/// A block takes a row. The count of rows that hold logits is on the device.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct SoftmaxGradient {
     pub(super) dtype: DType,
@@ -41,15 +41,20 @@ impl Recipe for SoftmaxGradient {
         let factors =
             self.has_factors.then(|| array_param(k, "factors", DType::F32, 1, [rows])).transpose()?;
 
-        for_step(block_idx(0)..rows_of_logits.get::<Int>(0)?.min(rows), grid_dim(0), |row| {
+        let row = block_idx(0);
+        when(row.lt(rows_of_logits.get::<Int>(0)?), || {
             let (label, loss, logits) =
                 (labels.get::<Int>(row)?, losses.get::<Float>(row)?, logits.slice((.., row))?);
             let factor = factors.as_ref().map_or(Ok(1.0.into()), |factors| factors.get::<Float>(row))?;
             let factor = loss.is_nan().select(loss, factor * gain(self.dtype));
             let has_label = label.ge(0) & label.lt(classes);
             let of_label: Float = logits.get_if(has_label, label.max(0))?;
-            // The softmax of the stored logits sums to 1 only with their own log-sum-exp. Its barriers end the reads above.
-            let of_others = log_sum_exp(k, share, &logits, [classes, label])?;
+            let is_writer = has_label & thread_idx(0).equals(0);
+            sync_block();
+            logits.set_if(is_writer, label.max(0), Float::from(f32::NEG_INFINITY))?;
+            sync_block();
+            // The softmax of the stored logits sums to 1 only with their own log-sum-exp.
+            let of_others = log_sum_exp(k, share, &logits, classes)?;
             let log_sum = ReduceOp::LogSumExp.of(&[of_others, of_label]);
 
             let error = |logit: Float| label.ge(0).select((logit - log_sum).exp() * factor, 0.0);
@@ -62,25 +67,18 @@ impl Recipe for SoftmaxGradient {
             })?;
             sync_block();
             // The label's share less 1 would cancel in a confident row.
-            logits.set_if(has_label & thread_idx(0).equals(0), label.max(0), -error(of_others))
+            logits.set_if(is_writer, label.max(0), -error(of_others))
         })
     }
 }
 
-/// That of the first `length` elements of `row` but the `label`-th. The whole block reads them once.
-fn log_sum_exp(
-    k: &mut Builder,
-    share: Share,
-    row: &Tensor<Global>,
-    [length, label]: [Int; 2],
-) -> Result<Float> {
+/// That of the first `length` elements of `row`, which the whole block reads once.
+fn log_sum_exp(k: &mut Builder, share: Share, row: &Tensor<Global>, length: Int) -> Result<Float> {
     let own = Var::float(f64::NEG_INFINITY);
     for_range(length.div_ceil(share.tile()), |tile| {
         share.in_tile(length, tile, |part| {
-            let counted = |(index, value): (usize, Float)| {
-                Ok((part.holds(index)? & !part.position(index)?.equals(label))
-                    .select(value, f64::NEG_INFINITY))
-            };
+            let counted =
+                |(index, value): (usize, Float)| Ok(part.holds(index)?.select(value, f64::NEG_INFINITY));
             let values = part.load(row)?.into_iter().enumerate().map(counted).chain([Ok(own.get())]);
             own.set(ReduceOp::LogSumExp.of(&values.collect::<Result<Vec<_>>>()?));
             Ok(())

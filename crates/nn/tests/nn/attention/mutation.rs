@@ -64,7 +64,7 @@ fn packed(dimension: usize, lengths: &[[usize; 2]]) -> Case {
 
 #[test]
 fn forward_with_wgmma() -> Outcome {
-    let case = packed(8, &[[3, 3], [0, 0], [0, 0], [0, 0], [0, 0], [140, 520]]);
+    let case = packed(8, &[[3, 3], [0, 0], [0, 0], [0, 0], [0, 0], [140, 650], [3, 3], [3, 3]]);
     let exempt = [
         // The set-up of each of four rings ends in a barrier, and the last would do.
         &[BLOCK_BARRIER; 3][..],
