@@ -166,8 +166,8 @@ impl WgmmaKernel {
         let warpgroups = self.queries() / ROWS;
         let registers = if warpgroups == 3 {
             RegisterSplit { producer: 32, consumer: 160 }
-        } else if self.forward.spec.width == 128 && self.tile[1] <= 128 {
-            // With two stages of such queries, the producer would spill.
+        } else if self.forward.spec.width <= 128 && self.tile[1] <= 128 {
+            // With two stages of queries, the producer would spill.
             RegisterSplit { producer: 40, consumer: 232 }
         } else {
             RegisterSplit { producer: 24, consumer: 240 }
