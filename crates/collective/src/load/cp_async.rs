@@ -14,7 +14,8 @@ use crate::scheduler::{WorkTile, side_of};
 const VECTOR_BITS: i64 = 128;
 const SECTOR_BITS: i64 = 256;
 
-/// Copies tiles with `cp.async`, in 16-byte vectors, [in words](Self::in_words) or [by elements](Self::by_elements). Whatever lies outside the tensor becomes 0.
+/// Copies tiles with `cp.async`, in 16-byte vectors, [in words](Self::in_words) or [by elements](Self::by_elements).
+/// Whatever lies outside the tensor becomes 0.
 #[derive(Clone, Debug)]
 pub struct CpAsyncLoader {
     operand: Operand,
