@@ -96,18 +96,23 @@ impl Trials {
     }
 
     /// The shapes that `keep` picks by their index, ready to be fitted, and how many of their trials that has.
+    /// Those of a sweep, whose class is a type, count less than those that programs are known to have.
     pub fn fit(&self, keep: impl Fn(usize) -> bool) -> crate::Result<(Fit, usize)> {
-        let (mut fit, mut added) = (Fit::default(), 0);
+        const KNOWN_WEIGHT: u8 = 4;
+        let (mut random, mut known, mut added) = (Fit::default(), Fit::default(), 0);
         for (_, ShapeTrials { shape, target, trials, .. }) in
             self.shapes.iter().enumerate().filter(|&(index, _)| keep(index))
         {
             let options = KernelChoice::new(None, target.as_deref().unwrap_or_default())?.options();
             let timed = trials.iter().map(|(kernel, time)| Ok((kernel.parse()?, time / 1e6)));
             let timed = timed.collect::<cute_gemm::Result<Vec<_>>>()?;
+            let fit =
+                if shape.class.parse::<cute_runtime::DType>().is_ok() { &mut random } else { &mut known };
             added +=
                 fit.add(&self.facts, &Task::new(shape, Formula::default())?.problem(), options, timed)?;
         }
-        Ok((fit, added))
+        random.merge(known, KNOWN_WEIGHT);
+        Ok((random, added))
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Builder {
 }
 
 /// A point in the allocation of shared memory, from which later allocations may start again.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SharedMark(i64);
 
 impl Builder {

@@ -81,6 +81,15 @@ impl Barrier {
         emit_if(condition, "mbarrier.arrive.shared.b64", args![register(Class::B64), self.arg()]);
     }
 
+    /// Keeps the current phase open until this thread's earlier `cp.async` copies have landed, where `condition` holds. It is
+    /// not one of the arrivals that the barrier was initialised for, and must come before the last of those.
+    #[doc(alias = "cp.async.mbarrier.arrive", alias = "cpasync_barrier_arrive")]
+    #[track_caller]
+    pub fn track_cp_async(self, condition: Pred) {
+        locate();
+        emit_if(condition, "cp.async.mbarrier.arrive.shared.b64", args![self.arg()]);
+    }
+
     /// Arrives at this barrier's twin in the block `rank` of the cluster, where `condition` holds. That tells
     /// the block that this thread's reads are over. To hand it data, use [`publish_to_block`](Self::publish_to_block).
     #[track_caller]

@@ -41,8 +41,13 @@ impl BlockSplitK {
 
     /// The shared memory that it takes.
     pub fn bytes(&self) -> i64 {
-        let copies = self.slices + if self.blocks > 1 { self.blocks } else { 0 };
-        copies * self.strides()[2] * self.dtype.bytes() as i64
+        self.bytes_over(0)
+    }
+
+    /// The same, with the `stage_bytes` that it is [laid over](Self::allocate_over).
+    pub fn bytes_over(&self, stage_bytes: i64) -> i64 {
+        let tile = self.strides()[2] * self.dtype.bytes() as i64;
+        stage_bytes.max(self.slices * tile) + if self.blocks > 1 { self.blocks * tile } else { 0 }
     }
 
     /// The padding keeps what a warp writes in different banks.
@@ -54,14 +59,22 @@ impl BlockSplitK {
 
     /// Allocates the shared memory. Every thread must call it, best at the start of the kernel.
     pub fn allocate(self, builder: &mut Builder) -> Result<BlockReducer> {
-        let mut tiles = |count| {
-            builder.shared(SharedLayout::plain(
-                self.dtype,
-                Layout::new([self.tile[0], self.tile[1], count], self.strides())?,
-            ))
+        self.allocate_over(builder, builder.shared_mark())
+    }
+
+    /// As [`allocate`](Self::allocate), with the block's slices over what has been allocated since `stages`. The block must
+    /// synchronise between its last use of that and [`reduce`](BlockReducer::reduce).
+    pub fn allocate_over(self, builder: &mut Builder, stages: SharedMark) -> Result<BlockReducer> {
+        let tiles = |count| {
+            let layout = Layout::new([self.tile[0], self.tile[1], count], self.strides());
+            layout.map(|layout| SharedLayout::plain(self.dtype, layout))
         };
-        let (of_slices, of_blocks) =
-            (tiles(self.slices)?, (self.blocks > 1).then(|| tiles(self.blocks)).transpose()?);
+        let end = builder.shared_mark();
+        builder.reuse_shared(stages);
+        let of_slices = builder.shared(tiles(self.slices)?)?;
+        // Another block may write its sum while this one still uses its stages.
+        builder.reuse_shared(end.max(builder.shared_mark()));
+        let of_blocks = (self.blocks > 1).then(|| builder.shared(tiles(self.blocks)?)).transpose()?;
         if of_blocks.is_some() {
             // Tells the other blocks that this one has started, so that they may write to its shared memory.
             arrive_in_cluster_relaxed();

@@ -4,9 +4,15 @@ use cute_ptx::prelude::*;
 use cute_rs::Leaf;
 
 use super::stages::element;
+use super::tma::{Multicast, TmaLoader};
+use crate::error::ensure;
 use crate::scheduler::{WorkTile, side_of};
 
-/// Copies the scales of A or B into a ring's stages, with one warp's 4-byte `cp.async`s. Unlike TMA, those take any strides.
+/// The scales in 128 bytes, to which TMA's destinations are aligned.
+const LINE: i64 = 32;
+
+/// Copies the scales of A or B into a ring's stages: with one warp's 4-byte `cp.async`s, which take any strides, or
+/// [by TMA](Self::by_tma).
 ///
 /// Where blocks of rows share a scale, a stage has one for each part of the tile that lies in one block. So the tile need
 /// not be a multiple of the blocks, nor they of the tile.
@@ -40,8 +46,38 @@ impl ScaleLoader {
             }
             _ => 1,
         };
-        let layout = SharedLayout::plain(DType::F32, Layout::col_major([tile[side] / run, stages])?);
+        let count = tile[side] / run;
+        let layout = SharedLayout::plain(DType::F32, Layout::new([count, stages], [1, Self::pitch(count)])?);
         Ok(Self { side, scales: scales.clone(), tile, run, stages: builder.shared(layout)? })
+    }
+
+    /// The scales in a stage.
+    pub fn count(&self) -> i64 {
+        self.tile[self.side] / self.run
+    }
+
+    /// The shared memory that so many take.
+    pub fn stage_bytes(count: i64) -> i64 {
+        Self::pitch(count) * DType::F32.bytes() as i64
+    }
+
+    /// A tile has at least eight rows, so fewer scales are shared ones, which TMA does not load.
+    fn pitch(count: i64) -> i64 {
+        if count % 8 == 0 { num_integer::div_ceil(count, LINE) * LINE } else { count }
+    }
+
+    /// A loader of the same stages for the TMA producer, if each row has its own scale. `declare` makes a map with the axes
+    /// `(rows, K tiles, L)`, so the scales of a K tile must be contiguous and aligned.
+    #[track_caller]
+    pub fn by_tma(&self, declare: impl FnOnce(TmaBox) -> Result<TensorMap>) -> Result<TmaLoader> {
+        ensure!(
+            self.run == 1 && self.count() % 8 == 0,
+            "TMA loads only a scale for each row, of a multiple of 8 rows"
+        );
+        let stored = self.stages.layout().to_const()?;
+        let layout = Layout::from_modes([stored.mode(0)?, Layout::new(1, 0)?, stored.mode(1)?])?;
+        let operand = [Operand::A, Operand::B][self.side];
+        TmaLoader::with_map(operand, &self.stages.with_layout(layout.lift()), Multicast::None, declare)
     }
 
     /// The scale of each element of the tile, as `(rows, columns, stages)`, for

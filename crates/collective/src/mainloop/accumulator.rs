@@ -24,6 +24,8 @@ pub enum Accumulation {
     PromotedFromStages {
         /// `(rows, columns, stages)` views for the work tile.
         scales: Vec<Tensor<Shared>>,
+        /// Whether [TMA loads](crate::load::ScaleLoader::by_tma) any of them. A proxy fence must then follow their reads.
+        by_tma: bool,
     },
 }
 
@@ -95,7 +97,7 @@ impl<'a> Accumulator<'a> {
                 };
                 scales.iter().map(from_memory).collect::<Result<_>>()?
             }
-            (Accumulation::PromotedFromStages { scales }, Some(stage)) => {
+            (Accumulation::PromotedFromStages { scales, .. }, Some(stage)) => {
                 let from_stage =
                     |scales: &Tensor<Shared>| load(&self.own(&scales.slice((.., .., stage))?, band)?, None);
                 scales.iter().map(from_stage).collect::<Result<_>>()?
@@ -109,10 +111,24 @@ impl<'a> Accumulator<'a> {
     }
 
     /// Adds the scaled partial accumulators to the total, if there is one.
-    pub(super) fn promote(&self, BlockScales { band, factors }: BlockScales) -> Result {
+    pub(super) fn promote(&self, scales: BlockScales) -> Result {
+        self.promote_from(&self.partial, scales)
+    }
+
+    /// A second set of partial accumulators.
+    pub(super) fn new_partial(&self) -> Result<Tensor<Registers>> {
+        Registers::for_mma(self.thread.tiled(), Operand::C, self.band_shape)
+    }
+
+    /// As [`promote`](Self::promote), from either set.
+    pub(super) fn promote_from(
+        &self,
+        partial: &Tensor<Registers>,
+        BlockScales { band, factors }: BlockScales,
+    ) -> Result {
         let Some(total) = &self.total else { return Ok(()) };
         let total = self.own(total, band)?;
-        let partials = self.thread.partition(Operand::C, &self.partial)?.values::<Float>()?;
+        let partials = self.thread.partition(Operand::C, partial)?.values::<Float>()?;
         let totals = total.values::<Float>()?;
         let factors = factors.iter().map(Fragment::values::<Float>).collect::<Result<Vec<_>>>()?;
         total.assign(partials.into_iter().zip(totals).enumerate().map(|(element, (partial, total))| {

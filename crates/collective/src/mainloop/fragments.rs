@@ -18,6 +18,8 @@ pub struct Fragments<'a> {
     path: Path<'a>,
     /// `(rows, one step, 2)`.
     buffers: Tensor<Registers>,
+    /// The parts of a K tile, of which `stages` are one.
+    slices: i64,
 }
 
 #[derive(Debug)]
@@ -49,9 +51,22 @@ impl<'a> Fragments<'a> {
             path: matrices.map_or(Path::Vectors, |copy| Path::Matrices(copy.thread(thread.index()).into())),
             buffers: Registers::for_mma(tiled, operand, [rows, tiled.tile_shape()[2], 2])?,
             stages: stages.clone(),
+            slices: 1,
             operand,
             thread,
         })
+    }
+
+    /// Takes only the `slice`-th of `slices` equal parts of each K tile, and leaves the others to other warps. A small tile
+    /// then gives each warp more accumulators, and so needs fewer loads from shared memory. A
+    /// [`BlockSplitK`](crate::epilogue::BlockSplitK) adds the slices.
+    #[doc(alias = "sliced-K")]
+    #[track_caller]
+    pub fn sliced(self, slice: Int, slices: i64) -> Result<Self> {
+        let [rows, depth, stages] = stage_shape(&self.stages)?;
+        ensure!(slices > 0 && depth % slices == 0, "a K tile of {depth} has no {slices} equal slices");
+        let stages = self.stages.local_tile([rows, depth / slices, stages], (0, slice, 0))?;
+        Ok(Self { stages, slices: self.slices * slices, ..self })
     }
 
     /// Replaces the load by `hook`, which takes a stage and a step along K within it. It returns that step's
@@ -164,7 +179,7 @@ impl<'a> FragmentPair<'a> {
                 fragments.operand
             );
         }
-        work.require_depth(self.steps * self.thread().tiled().tile_shape()[2])
+        work.require_depth(self.both[0].slices * self.steps * self.thread().tiled().tile_shape()[2])
     }
 
     pub(super) fn load(&self, stage: Int, step: i64) -> Result {

@@ -3,7 +3,7 @@
 use cute_ptx::prelude::*;
 use cute_rs::value::{MmaKind, ThreadMma};
 
-use super::accumulator::{Accumulation, Accumulator};
+use super::accumulator::{Accumulation, Accumulator, BlockScales};
 use super::hook::OperandHook;
 use crate::error::ensure;
 use crate::load::stage_shape;
@@ -24,6 +24,7 @@ pub struct WgmmaMainloop<'a> {
     accumulation: Accumulation,
     turn: Option<OrderedTurn>,
     follows_cp_async: bool,
+    overlaps_promotion: bool,
 }
 
 #[derive(Debug)]
@@ -33,6 +34,10 @@ enum SourceOfA<'a> {
 }
 
 impl<'a> WgmmaMainloop<'a> {
+    /// The K tiles in one turn of the loop that [overlaps promotion](Self::overlaps_promotion). No MMA stays in flight from one
+    /// turn to the next, since ptxas would then serialise them all (C7514).
+    pub const OVERLAPPED_TILES: i64 = 4;
+
     /// `a` is this warpgroup's rows of A's stages, and `b` all of B's. Make it outside the loop over work tiles.
     pub fn new(
         ring: RingConsumer,
@@ -66,6 +71,7 @@ impl<'a> WgmmaMainloop<'a> {
             accumulation: Accumulation::Direct,
             turn: None,
             follows_cp_async: false,
+            overlaps_promotion: false,
         }
     }
 
@@ -73,6 +79,14 @@ impl<'a> WgmmaMainloop<'a> {
     #[must_use]
     pub fn accumulation(self, accumulation: Accumulation) -> Self {
         Self { accumulation, ..self }
+    }
+
+    /// Promotes each K tile while the next is multiplied, in a second set of partial accumulators. That pays where no other
+    /// warpgroup keeps the tensor cores busy meanwhile. The warpgroup's tile must have one instruction's rows, and A must be in
+    /// shared memory.
+    #[must_use]
+    pub fn overlaps_promotion(self, overlaps_promotion: bool) -> Self {
+        Self { overlaps_promotion, ..self }
     }
 
     /// Says that `cp.async` fills some stages of A or B, so that each needs a proxy fence before `wgmma` reads it.
@@ -120,7 +134,6 @@ impl<'a> WgmmaMainloop<'a> {
         );
         // Promotion waits for its MMAs anyway, so each instruction's rows can use the same partial accumulators.
         let is_banded = is_promoted && matches!(self.a, SourceOfA::Stages(_));
-        let has_staged_scales = matches!(self.accumulation, Accumulation::PromotedFromStages { .. });
         let bands = if is_banded { work.shape[0] / self.thread.tiled().tile_shape()[0] } else { 1 };
         let accumulator = Accumulator::in_bands(&self.accumulation, &self.thread, work, bands)?;
         // Branching around the whole loop instead would make ptxas serialise the instructions.
@@ -132,11 +145,17 @@ impl<'a> WgmmaMainloop<'a> {
         if let Some(turn) = turn {
             turn.wait();
         }
-        for_step_fn(0.into()..work.k_tiles, 1, |k_tile| {
-            let stage = ring.wait();
-            if self.follows_cp_async {
-                fence_async_proxy();
-            }
+        let overlapped = if is_promoted && self.overlaps_promotion {
+            ensure!(
+                is_banded && bands == 1,
+                "to overlap promotion, A must be one instruction's rows in shared memory"
+            );
+            self.run_in_two_sets(work, &accumulator, &meanwhile)?
+        } else {
+            0.into()
+        };
+        for_step_fn(overlapped..work.k_tiles, 1, |k_tile| {
+            let stage = self.next_stage();
             if !is_promoted {
                 multiply(stage, 0, k_tile.gt(0))?;
                 // One batch stays in flight, so it is the stage before this one that is free.
@@ -146,21 +165,7 @@ impl<'a> WgmmaMainloop<'a> {
             }
             (0..bands).try_for_each(|band| {
                 multiply(stage, band, Pred::FALSE)?;
-                // ptxas would move the scales' loads and products between the MMAs, where their latency idles the tensor cores.
-                if has_staged_scales {
-                    sync_warp();
-                }
-                let scales = accumulator.load_scales(k_tile, Some(stage), band)?;
-                if band == 0 {
-                    meanwhile()?;
-                }
-                wgmma_wait(0);
-                if band + 1 == bands {
-                    if has_staged_scales {
-                        sync_warp();
-                    }
-                    ring.release();
-                }
+                let scales = self.await_band(&accumulator, (k_tile, stage), [band, bands], 0, &meanwhile)?;
                 accumulator.promote(scales)
             })
         })?;
@@ -174,6 +179,80 @@ impl<'a> WgmmaMainloop<'a> {
             }
         }
         Ok(accumulator.into_result())
+    }
+
+    fn next_stage(&self) -> Int {
+        let stage = self.ring.wait();
+        if self.follows_cp_async {
+            fence_async_proxy();
+        }
+        stage
+    }
+
+    /// Loads the scales of one band of a K tile, and waits for its MMAs, which `in_flight` later batches follow. After the last
+    /// band it releases the stage.
+    fn await_band(
+        &self,
+        accumulator: &Accumulator<'_>,
+        (k_tile, stage): (Int, Int),
+        [band, bands]: [i64; 2],
+        in_flight: u32,
+        meanwhile: &impl Fn() -> Result,
+    ) -> Result<BlockScales> {
+        let has_staged_scales = matches!(self.accumulation, Accumulation::PromotedFromStages { .. });
+        // ptxas would move the scales' loads and products between the MMAs, where their latency idles the tensor cores.
+        if has_staged_scales {
+            sync_warp();
+        }
+        let scales = accumulator.load_scales(k_tile, Some(stage), band)?;
+        if band == 0 {
+            meanwhile()?;
+        }
+        let is_last = band + 1 == bands;
+        if is_last && matches!(self.accumulation, Accumulation::PromotedFromStages { by_tma: true, .. }) {
+            fence_async_proxy();
+        }
+        wgmma_wait(in_flight);
+        if is_last {
+            if has_staged_scales {
+                sync_warp();
+            }
+            self.ring.release();
+        }
+        Ok(scales)
+    }
+
+    /// Multiplies and promotes the first K tiles, with two sets of partial accumulators taking turns. Returns how many it took.
+    fn run_in_two_sets(
+        &self,
+        work: WorkTile,
+        accumulator: &Accumulator<'_>,
+        meanwhile: &impl Fn() -> Result,
+    ) -> Result<Int> {
+        let sets = [accumulator.partial.clone(), accumulator.new_partial()?];
+        let count = work.k_tiles / Self::OVERLAPPED_TILES * Self::OVERLAPPED_TILES;
+        for_step_fn(0.into()..count, Self::OVERLAPPED_TILES, |first| {
+            let set = |index: i64| &sets[index as usize % 2];
+            let start = |index| {
+                let stage = self.next_stage();
+                self.issue((stage, 0), work.shape, set(index), Pred::FALSE).map(|()| stage)
+            };
+            let mut stage = start(0)?;
+            for index in 0..Self::OVERLAPPED_TILES {
+                let next = (index + 1 < Self::OVERLAPPED_TILES).then(|| start(index + 1)).transpose()?;
+                let scales = self.await_band(
+                    accumulator,
+                    (first + index, stage),
+                    [0, 1],
+                    next.is_some().into(),
+                    meanwhile,
+                )?;
+                accumulator.promote_from(set(index), scales)?;
+                stage = next.unwrap_or(stage);
+            }
+            Ok(())
+        })?;
+        Ok(count)
     }
 
     /// Starts the MMAs of one stage and one band of A's rows, on the first `width` columns of `c`.

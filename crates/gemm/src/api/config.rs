@@ -81,7 +81,8 @@ pub struct KernelConfig {
     /// The multiplying warps, along M and N. For `wgmma` they are one to three warpgroups along M. For `tcgen05`
     /// they are the warpgroup that runs the epilogue.
     pub warps: [u16; 2],
-    /// For `direct` and `gemv`, the third number of `warps=`: so many copies of those warps take the K tiles in turn.
+    /// The third number of `warps=`: so many copies of those warps split K. In `direct` and `gemv` they take the K tiles in
+    /// turn, and in `mma` each takes a slice of every K tile.
     pub warps_along_k: u16,
     /// The blocks of a cluster, along M, N and K. Along M and N they use TMA multicast. Along K each accumulates
     /// a slice, and they add the slices through distributed shared memory. For `tcgen05`, two along M
@@ -110,6 +111,11 @@ pub struct KernelConfig {
     pub defers: bool,
     /// `narrow`: the `mma` mainloop loads a word or an element at a time whatever it cannot load in vectors, so nothing is repacked.
     pub narrow: bool,
+    /// `rs`: `wgmma` takes its A from registers, and only B from shared memory. A tf32 operand that is contiguous along M or N then
+    /// needs no repack.
+    pub a_in_registers: bool,
+    /// `evict=a` or `evict=b`: L2 evicts what TMA has loaded of the kernel's A or B first, and so keeps the other operand.
+    pub evicts_first: [bool; 2],
     /// `trim`: where a tile of a K-major operand passes the end of M or N, TMA loads only the rows that exist. That takes a
     /// second tensor map, and changes no bit of the result.
     pub trims: bool,
@@ -135,6 +141,8 @@ impl KernelConfig {
             swapped: false,
             defers: false,
             narrow: false,
+            a_in_registers: false,
+            evicts_first: [false; 2],
             trims: false,
         }
     }
@@ -151,6 +159,11 @@ impl KernelConfig {
     /// All the slices that K is cut into, through the workspace and within a cluster.
     pub(crate) fn slices(&self) -> usize {
         usize::from(self.splits) * usize::from(self.cluster[2])
+    }
+
+    /// The K tiles that a block multiplies at once.
+    pub(crate) fn k_tiles_at_once(&self) -> u16 {
+        if self.mainloop.has_stages() { 1 } else { self.warps_along_k }
     }
 
     pub(crate) fn refuse(&self, reason: impl fmt::Display) -> Error {
@@ -191,6 +204,9 @@ impl fmt::Display for KernelConfig {
             ("swap", self.swapped),
             ("defer", self.defers),
             ("narrow", self.narrow),
+            ("rs", self.a_in_registers),
+            ("evict=a", self.evicts_first[0]),
+            ("evict=b", self.evicts_first[1]),
             ("trim", self.trims),
         ];
         flags.into_iter().filter(|&(_, is_set)| is_set).try_for_each(|(flag, _)| write!(f, " {flag}"))
@@ -228,6 +244,8 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             "swap" if word == key => config.swapped = true,
             "defer" if word == key => config.defers = true,
             "narrow" if word == key => config.narrow = true,
+            "evict" if value == "a" || value == "b" => config.evicts_first[usize::from(value == "b")] = true,
+            "rs" if word == key => config.a_in_registers = true,
             "trim" if word == key => config.trims = true,
             "streamk" => config.stream_k = numbers(key, value).map(|[clusters]| Some(clusters))?,
             "room" => config.room = numbers(key, value).map(|[room]| Some(room))?,
@@ -240,7 +258,7 @@ fn parse(text: &str) -> Result<KernelConfig, String> {
             _ => {
                 return Err(format!(
                     "`{word}` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, streamk=, prefetch=, \
-                     room=, pingpong, swap, defer, narrow and trim"
+                     room=, evict=a, evict=b, pingpong, swap, defer, narrow, rs and trim"
                 ));
             }
         }

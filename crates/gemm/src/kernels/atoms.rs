@@ -39,7 +39,9 @@ fn f64_depth(spec: &GemmSpec) -> i64 {
     let ([m, n, k], [down, across]) = (spec.tile(), spec.config.warps.map(i64::from));
     let registers =
         |depth: i64| spec.accumulator_registers() + 2 * 2 * (m / down + n / across) * depth / WARP;
-    let fits = |&depth: &i64| k % (2 * depth) == 0 && registers(depth) <= MOST_REGISTERS;
+    let fits = |&depth: &i64| {
+        k % (2 * depth * i64::from(spec.config.warps_along_k)) == 0 && registers(depth) <= MOST_REGISTERS
+    };
     [16, 8].into_iter().filter(|_| spec.config.mainloop.has_stages()).find(fits).unwrap_or(4)
 }
 
@@ -119,10 +121,8 @@ pub(super) fn warp_mma(spec: &GemmSpec) -> Result<TiledMma> {
 
 /// One warpgroup's `wgmma` over the tile's whole width.
 pub(super) fn warpgroup_mma(spec: &GemmSpec) -> Result<TiledMma> {
-    Ok(TiledMma::new(
-        MmaAtom::warpgroup(spec.tile()[1], spec.problem.math.types)?,
-        Layout::col_major([1, 1, 1])?,
-    )?)
+    let atom = if spec.config.a_in_registers { MmaAtom::warpgroup_register_a } else { MmaAtom::warpgroup };
+    Ok(TiledMma::new(atom(spec.tile()[1], spec.problem.math.types)?, Layout::col_major([1, 1, 1])?)?)
 }
 
 /// All of a block's warps, for the transposed product of quantised weights and activations.

@@ -127,13 +127,29 @@ fn for_any_mainloop(spec: &GemmSpec, problem: &ValidProblem) -> Verdict {
     );
     require!(config.mainloop == Mainloop::MmaSync || !config.narrow, "only mma has narrow");
     require!(
+        !config.a_in_registers || config.mainloop == Mainloop::Wgmma && math.types[0] == DType::TF32,
+        "only wgmma on tf32 has rs"
+    );
+    require!(
         !config.trims || spec.can_trim(Role::A) || spec.can_trim(Role::B),
         "only wgmma has trim, for an operand that is K-major and without groups or a gather"
     );
     require!(config.mainloop.loads_by_tma() || prefetch == 0, "this mainloop has no prefetch");
+    require!(
+        config.evicts_first == [false; 2] || config.mainloop.loads_by_tma() && problem.weights.is_none(),
+        "only TMA has evict, and not with quantised weights"
+    );
     if config.mainloop.has_stages() {
         require!(stages >= 2, "it needs at least 2 stages");
-        require!(config.warps_along_k == 1, "only direct and gemv have warps along K");
+        require!(
+            config.warps_along_k == 1 || config.mainloop == Mainloop::MmaSync && problem.weights.is_none(),
+            "only direct, gemv, and mma without quantised weights have warps along K"
+        );
+        require!(
+            config.warps_along_k == 1
+                || !(problem.has_groups() || problem.batch_invariant || config.stream_k.is_some()),
+            "warps along K rule out groups, batch invariance and stream-K"
+        );
     }
     config.stream_k.map_or(Ok(()), |clusters| for_stream_k(spec, problem, clusters))
 }
@@ -165,9 +181,19 @@ fn for_cluster_along_k(spec: &GemmSpec) -> Verdict {
     Ok(())
 }
 
-fn for_direct(spec: &GemmSpec, problem: &ValidProblem) -> Verdict {
+fn for_block_split_k(spec: &GemmSpec, stage_bytes: i64) -> Verdict {
     const MAX_WARPS: i64 = 32;
-    let (config, split_k) = (&spec.config, spec.block_split_k());
+    let bytes = spec.block_split_k().bytes_over(stage_bytes);
+    require!(spec.multiplying_threads() <= MAX_WARPS * WARP, "a block has at most {MAX_WARPS} warps");
+    require!(
+        bytes <= spec.arch.max_shared_bytes().into(),
+        "its slices would take {bytes} bytes of shared memory"
+    );
+    Ok(())
+}
+
+fn for_direct(spec: &GemmSpec, problem: &ValidProblem) -> Verdict {
+    let config = &spec.config;
     let usual = KernelConfig::new(config.mainloop, config.tile, 1, config.warps);
     require!(
         (config.stages, config.swizzle, config.band) == (usual.stages, usual.swizzle, usual.band),
@@ -178,16 +204,11 @@ fn for_direct(spec: &GemmSpec, problem: &ValidProblem) -> Verdict {
         !problem.batch_invariant,
         "its order along K depends on the layouts, so it is not batch-invariant"
     );
-    require!(split_k.threads <= MAX_WARPS * WARP, "a block has at most {MAX_WARPS} warps");
     require!(
-        !spec.problem.pairs_columns || config.tile[1] % 2 == 0,
+        !spec.problem.pairs_columns || config.tile[1].is_multiple_of(2),
         "pairs of columns need a tile with an even N"
     );
-    require!(
-        split_k.bytes() <= spec.arch.max_shared_bytes().into(),
-        "its slices would take {} bytes of shared memory",
-        split_k.bytes()
-    );
+    for_block_split_k(spec, 0)?;
     for_cluster_along_k(spec)?;
     let lanes = spec.lanes().counts;
     let least = [lanes[0] * i64::from(config.warps[0]), lanes[1] * i64::from(config.warps[1]), lanes[2]];
@@ -227,16 +248,26 @@ fn reason(error: Error) -> String {
 }
 
 fn has_whole_steps(spec: &GemmSpec) -> Verdict {
-    Fragments::steps(&atoms::warp_mma(spec).map_err(reason)?, spec.tile()[2]).map(drop).map_err(reason)
+    let (mma, depth) = (atoms::warp_mma(spec).map_err(reason)?, spec.tile()[2]);
+    Fragments::steps(&mma, depth).map_err(reason)?;
+    let least = 2 * mma.tile_shape()[2] * i64::from(spec.config.warps_along_k);
+    require!(
+        depth % least == 0,
+        "the tile's K must be a multiple of {least}: two steps for each warp along K"
+    );
+    Ok(())
 }
 
 fn for_sm80(spec: &GemmSpec) -> Verdict {
     for_cluster_along_k(spec)?;
     spec.cluster_split_k().map_or(Ok(()), |split_k| for_cluster_split_k(spec, split_k))?;
     has_whole_steps(spec)?;
+    if spec.config.warps_along_k > 1 {
+        for_block_split_k(spec, spec.stage_bytes() * i64::from(spec.config.stages))?;
+    }
     for role in [Role::A, Role::B].into_iter().filter(|&role| !spec.loads_elements(role)) {
         let ([rows, depth, _], dtype) = (spec.stages_of(role), spec.problem.format(role).dtype);
-        CpAsyncLoader::tiled_copy(dtype, spec.problem.major(role), [rows, depth], spec.mma_threads())
+        CpAsyncLoader::tiled_copy(dtype, spec.problem.major(role), [rows, depth], spec.multiplying_threads())
             .map_err(|error| format!("for {role}, {}", reason(error)))?;
     }
     Ok(())
@@ -266,6 +297,10 @@ fn for_sm90(spec: &GemmSpec) -> Verdict {
         config.cluster_blocks() <= MAX_CLUSTER_BLOCKS,
         "a cluster has at most {MAX_CLUSTER_BLOCKS} blocks"
     );
+    if config.a_in_registers {
+        require!(!config.defers && config.room.is_none(), "rs rules out defer and room");
+        require!(config.tile[2].is_multiple_of(16), "with rs, the tile's K must be a multiple of 16");
+    }
     if let Some(room) = config.room {
         for_room(spec, room)?;
     }

@@ -1,5 +1,5 @@
-//! The copy warps of the Hopper kernels, which bring into each stage what TMA cannot: the block scales of FP8 operands, gathered
-//! rows, and the last K tile of a group along K.
+//! The copy warps of the Hopper kernels, which bring into each stage what TMA cannot: shared or strided scales of FP8 operands,
+//! gathered rows, and the last K tile of a group along K.
 
 use cute_collective::prelude::*;
 use cute_ptx::prelude::*;
@@ -10,10 +10,12 @@ use super::params::Params;
 use super::spec::GemmSpec;
 use crate::Role;
 
+/// Up to this many lanes may each report their own copies to a stage's barrier.
+const FEW_LANES: i64 = 16;
+
 type NewLoader = Box<dyn Fn(Int, i64) -> Result<Box<dyn Loader>>>;
 
 pub(super) struct Copier {
-    /// One for each operand whose scales differ along K.
     scales: Vec<ScaleLoader>,
     operands: Vec<NewLoader>,
     threads: i64,
@@ -25,17 +27,14 @@ impl Copier {
         declare: &mut Declare<'_>,
         (spec, params): (&GemmSpec, &Params<'_>),
         stages: &[(Operand, &Tensor<Shared>)],
+        scales: Vec<ScaleLoader>,
     ) -> Result<Self> {
-        let ([m, n, _], mut operands) = (spec.tile(), Vec::<NewLoader>::new());
+        let mut operands = Vec::<NewLoader>::new();
         let copied = if spec.problem.grouped_along_k { 2 } else { spec.problem.gathers().into() };
         for (role, &(operand, stages)) in [Role::A, Role::B].into_iter().zip(stages).take(copied) {
             operands.push(Box::new(cp_async_loader(declare, (spec, params), (role, operand), stages)?));
         }
-        let scales = params.block_scales.iter().map(|scales| {
-            let operand = if scales.role == Role::ScaleA { Operand::A } else { Operand::B };
-            ScaleLoader::new(declare.builder, operand, &scales.tensor, [m, n], spec.config.stages.into())
-        });
-        Ok(Self { scales: scales.collect::<Result<_>>()?, operands, threads: spec.copy_warps() * WARP })
+        Ok(Self { scales, operands, threads: spec.copy_warps() * WARP })
     }
 
     /// The `thread`-th of the copy warps: does its part for every K tile of this block. `oriented` gives a work tile as the mainloop has it.
@@ -47,7 +46,11 @@ impl Copier {
         oriented: fn(WorkTile) -> WorkTile,
     ) -> Result {
         comment("Copy warps");
-        let warp = ring.copy_warp()?;
+        let mut warp = ring.copy_warp()?;
+        let lanes = self.scales.iter().map(ScaleLoader::count).max();
+        if let Some(lanes) = lanes.filter(|&lanes| lanes <= FEW_LANES && self.operands.is_empty()) {
+            warp = warp.in_first_lanes(lanes);
+        }
         let loaders =
             self.operands.iter().map(|new| new(thread, self.threads)).collect::<Result<Vec<_>>>()?;
         params.for_each_tile(|work| {
@@ -66,21 +69,5 @@ impl Copier {
             })
         })?;
         warp.finish()
-    }
-
-    /// How the warpgroup that has this `part` of the tile's rows adds up its K tiles.
-    pub(super) fn accumulation(
-        &self,
-        spec: &GemmSpec,
-        params: &Params<'_>,
-        part: Int,
-    ) -> Result<Accumulation> {
-        if self.scales.is_empty() {
-            return Ok(params.accumulation(spec));
-        }
-        let [m, n, _] = spec.tile();
-        let own =
-            |loader: &ScaleLoader| Ok(loader.stages()?.local_tile([m / spec.row_parts(), n], (part, 0))?);
-        Ok(Accumulation::PromotedFromStages { scales: self.scales.iter().map(own).collect::<Result<_>>()? })
     }
 }

@@ -34,6 +34,7 @@ pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
         let (fusion, store) = (Fusion::of_gemm(spec, &params), direct_store(&params));
 
         params.for_each_tile(|work| {
+            fusion.prefetch_inputs(work, split_k.threads)?;
             params.wait_for_operands();
             let accumulators = mainloop.run(work)?;
             if spec.arch >= Arch::Sm90a {

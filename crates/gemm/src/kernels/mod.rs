@@ -24,6 +24,7 @@ mod sm80;
 mod sm90;
 mod spec;
 mod split_k;
+mod staged_scales;
 mod weight_only;
 mod widths;
 

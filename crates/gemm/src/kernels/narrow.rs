@@ -75,8 +75,12 @@ impl GemmSpec {
         }
     }
 
-    /// If D allows no vectors: the trip through shared memory after which a warp stores neighbours, and so whole sectors.
-    pub(crate) fn coalescing_epilogue(&self) -> Option<BlockSplitK> {
+    /// If `mma`'s results pass through shared memory: to add the slices of warps along K, or because D allows no vectors. A warp then
+    /// stores neighbours, and so whole sectors.
+    pub(crate) fn epilogue_in_shared(&self) -> Option<BlockSplitK> {
+        if self.config.mainloop == Mainloop::MmaSync && self.config.warps_along_k > 1 {
+            return Some(self.block_split_k());
+        }
         let (config, d) = (&self.config, self.problem.format(Role::D));
         let stores_elements = config.mainloop == Mainloop::MmaSync
             && self.problem.math.weights.is_none()

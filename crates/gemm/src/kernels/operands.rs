@@ -74,12 +74,19 @@ impl Source {
         let mut loader = TmaLoader::with_map(operand, stages, multicast, |tma_box| {
             let has_variable_width = role == Role::B && spec.config.room.is_some();
             let tma_box = if has_variable_width { tma_box.shortenable(0)? } else { tma_box };
-            Ok(declare.tensor_map(Argument::TensorMap(role), tma_box))
+            let map = declare.tensor_map(Argument::TensorMap(role), tma_box);
+            let evicts_first =
+                matches!((role, spec.config.evicts_first), (Role::A, [true, _]) | (Role::B, [_, true]));
+            Ok(if evicts_first { map.cached(CacheHint::EvictFirst) } else { map })
         })?;
         if spec.config.trims && spec.can_trim(role) {
             loader = loader.trimmed(|tma_box| Ok(declare.tensor_map(Argument::EdgeMap(role), tma_box)))?;
         }
-        Ok(Self { operand, loader, batch_step: declare.int(Argument::BatchStep(role), 0..=1, 1) })
+        Ok(Self::new(declare, (role, operand), loader))
+    }
+
+    fn new(declare: &mut Declare<'_>, (role, operand): (Role, Operand), loader: TmaLoader) -> Self {
+        Self { operand, loader, batch_step: declare.int(Argument::BatchStep(role), 0..=1, 1) }
     }
 
     /// `work`, in this operand's own matrix.
@@ -90,7 +97,7 @@ impl Source {
 
 pub(super) struct TmaOperands {
     stages: [Tensor<Shared>; 2],
-    /// A and B, less an A that is gathered.
+    /// A and B, less an A that is gathered, and any `f32` scales.
     matrices: Vec<Source>,
     microscales: Option<[Source; 2]>,
     /// The K tiles to prefetch into L2 while the kernel before this one ends.
@@ -128,6 +135,18 @@ impl TmaOperands {
             (None, _) => None,
         };
         Ok(Self { stages, matrices, microscales, prefetch: declare.setting(Argument::Prefetch) })
+    }
+
+    /// Also loads the `f32` scales of A or B.
+    pub(super) fn add_scales(
+        &mut self,
+        declare: &mut Declare<'_>,
+        side @ (role, _): (Role, Operand),
+        scales: &ScaleLoader,
+    ) -> Result {
+        let loader = scales.by_tma(|tma_box| Ok(declare.tensor_map(Argument::TensorMap(role), tma_box)))?;
+        self.matrices.push(Source::new(declare, side, loader));
+        Ok(())
     }
 
     /// Those of A and of B.

@@ -69,7 +69,7 @@ impl GemmSpec {
         let columns = self.staging().map(|staging| staging.chunk()[1]);
         match (self.config.mainloop, self.cluster_split_k(), columns) {
             (Mainloop::Direct | Mainloop::Gemv, ..) => self.block_split_k().chunks(),
-            _ if self.coalescing_epilogue().is_some() => self.block_split_k().chunks(),
+            _ if self.epilogue_in_shared().is_some() => self.block_split_k().chunks(),
             (_, Some(split_k), _) => split_k.chunks(),
             _ if self.problem.math.weights.is_some() => atoms::weight_only_chunks(self),
             (Mainloop::Wgmma, _, Some(columns)) => {

@@ -15,6 +15,7 @@ use super::operands::TmaOperands;
 use super::output::{Output, cluster_split_k};
 use super::params::Params;
 use super::spec::GemmSpec;
+use super::staged_scales::StagedScales;
 
 pub(super) fn generate(spec: &GemmSpec) -> Result<Generated> {
     Generated::build(&spec.name(), spec.arch, spec.roles().threads(), |declare| {
@@ -33,6 +34,7 @@ struct Block<'a> {
     params: Params<'a>,
     role: ThreadRole,
     operands: TmaOperands,
+    scales: StagedScales,
     copier: Copier,
     ring: Ring,
     output: Output,
@@ -45,11 +47,17 @@ impl<'a> Block<'a> {
         declare.cluster(spec);
         let params = Params::of_gemm(declare, spec)?;
         let stages_start = declare.builder.shared_mark();
-        let operands = TmaOperands::declare(declare, spec)?;
+        let mut operands = TmaOperands::declare(declare, spec)?;
         let output = Output::declare(declare, spec, &params)?;
+        let scales = StagedScales::declare(declare, (spec, &params), &mut operands)?;
 
         let [a, b] = operands.stages();
-        let copier = Copier::declare(declare, (spec, &params), &[(Operand::A, a), (Operand::B, b)])?;
+        let copier = Copier::declare(
+            declare,
+            (spec, &params),
+            &[(Operand::A, a), (Operand::B, b)],
+            scales.copied.clone(),
+        )?;
 
         let builder = &mut *declare.builder;
         let role = spec.roles().thread(builder)?;
@@ -64,7 +72,7 @@ impl<'a> Block<'a> {
         };
         let ring = Ring::of(builder, shape)?;
         let split_k = cluster_split_k(builder, spec, stages_start)?;
-        Ok(Self { spec, params, role, operands, copier, ring, output, ordered_barrier, split_k })
+        Ok(Self { spec, params, role, operands, scales, copier, ring, output, ordered_barrier, split_k })
     }
 
     fn consume(&self, warpgroup: Int) -> Result {
@@ -76,11 +84,21 @@ impl<'a> Block<'a> {
         // The mainloop, on this warpgroup's rows of A.
         let thread = atoms::warpgroup_mma(spec)?.thread(thread_idx(0) % WARPGROUP);
         let [a, b] = self.operands.stages();
-        let mainloop =
-            WgmmaMainloop::new(self.ring.consumer(), &thread, &a.local_tile([m / parts, k], (part, 0))?, b)
-                .accumulation(self.copier.accumulation(spec, params, part)?)
-                .follows_cp_async(spec.copies_operands())
-                .ping_pong(self.ordered_barrier.map(|barrier| barrier.for_warpgroup(warpgroup)));
+        let a = a.local_tile([m / parts, k], (part, 0))?;
+        let fragment = |stage: Int, step: i64| {
+            let shape = [m / parts, thread.tiled().tile_shape()[2]];
+            let fragment = RegisterTile::for_mma(&thread, Operand::A, shape)?;
+            fragment.load(&a.local_tile(shape, (0, step, stage))?, None).map(|()| fragment)
+        };
+        let mainloop = match spec.config.a_in_registers {
+            true => WgmmaMainloop::with_hook(self.ring.consumer(), &thread, fragment, b),
+            false => WgmmaMainloop::new(self.ring.consumer(), &thread, &a, b),
+        };
+        let mainloop = mainloop
+            .accumulation(self.scales.accumulation(spec, params, part)?)
+            .overlaps_promotion(spec.overlaps_promotion())
+            .follows_cp_async(spec.copies_operands())
+            .ping_pong(self.ordered_barrier.map(|barrier| barrier.for_warpgroup(warpgroup)));
 
         // The epilogue, and the store that ends it: deferred, staged in shared memory, or direct.
         let fusion = Fusion::of_gemm(spec, params);

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::api::role::{INLINE_OPERANDS, find};
 use crate::validate::{Format, Math, SCALE_BLOCK, Step, VECTOR_BYTES, ValidProblem, runs_forward};
-use crate::{Arch, Epilogue, KernelConfig, Mainloop, MatLayout, Role};
+use crate::{Arch, DType, Epilogue, KernelConfig, Mainloop, MatLayout, Role};
 
 /// What a kernel knows of its problem.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +23,8 @@ pub(crate) struct ProblemSpec {
     pub(crate) epilogue: Epilogue,
     pub(crate) pairs_columns: bool,
     pub(crate) tma_reaches_d: bool,
+    /// For A and B: whether each row has its own scale in each K tile, and TMA can load those.
+    pub(crate) tma_reaches_scales: [bool; 2],
 }
 
 impl ProblemSpec {
@@ -54,7 +56,18 @@ impl ProblemSpec {
                 divisors[dimension] = divisors[dimension].lcm(&whole_vectors);
             }
         }
+        let tma_reaches_scales = [0, 1].map(|side| {
+            let (scaling, role) = (problem.math.scaling[side], [Role::ScaleA, Role::ScaleB][side]);
+            let is_mapped =
+                |scales| Format::of(role, &scales).vector_major() == Some(Major::MN) && runs_forward(&scales);
+            // A box must start at a whole vector, and a group may start at any row.
+            scaling.blocks_along_k
+                && !scaling.blocks_across
+                && !problem.has_groups()
+                && problem.layout(role).is_some_and(is_mapped)
+        });
         Ok(Self {
+            tma_reaches_scales,
             math: problem.math,
             grouped: problem.grouped,
             masked: problem.masked,
@@ -222,7 +235,39 @@ impl GemmSpec {
     }
 
     pub(super) fn copy_warps(&self) -> i64 {
-        if self.copies_operands() { 2 } else { self.stages_scales().into() }
+        let copies_scales =
+            |side: usize| self.scales_in_stage(side) > 0 && !self.problem.tma_reaches_scales[side];
+        if self.copies_operands() { 2 } else { (copies_scales(0) || copies_scales(1)).into() }
+    }
+
+    /// The `f32` scales that a stage holds for A (0) or B (1).
+    pub(super) fn scales_in_stage(&self, side: usize) -> i64 {
+        let rows = self.tile()[side];
+        match self.problem.math.scaling[side] {
+            scaling if !(scaling.blocks_along_k && self.stages_scales()) => 0,
+            scaling if scaling.blocks_across => rows / rows.gcd(&(SCALE_BLOCK as i64)),
+            _ => rows,
+        }
+    }
+
+    /// Whether each of the kernel's columns has its own scale in each K tile.
+    pub(crate) fn scales_columns(&self) -> bool {
+        let scaling = self.problem.math.scaling[1];
+        scaling.blocks_along_k && !scaling.blocks_across
+    }
+
+    /// Whether a warpgroup promotes one K tile while the next is multiplied, which takes a second set of partial accumulators.
+    pub(crate) fn overlaps_promotion(&self) -> bool {
+        let ([m, n, _], math) = (self.tile(), self.problem.math);
+        self.config.mainloop == Mainloop::Wgmma
+            && math.promotes
+            && m == 64 * self.row_parts()
+            && n <= if self.scales_columns() { 80 } else { 128 }
+            && self.config.stages > 3
+            && !self.copies_operands()
+            && self.config.stream_k.is_none()
+            && !self.config.defers
+            && self.mma_threads() <= 2 * WARPGROUP
     }
 
     /// Whether scales that differ along K come through the stages.
@@ -278,11 +323,11 @@ impl GemmSpec {
         self.problem.format(Role::D).major().filter(|_| !self.problem.pairs_columns).unwrap_or(Major::K)
     }
 
-    /// How the `direct` and `gemv` kernels add their slices.
+    /// How warps along K add their slices.
     pub(crate) fn block_split_k(&self) -> BlockSplitK {
         let ([m, n, _], d, slices) =
             (self.tile(), self.problem.format(Role::D), i64::from(self.config.warps_along_k));
-        let (threads, pair) = (self.mma_threads() * slices, 1 + i64::from(self.problem.pairs_columns));
+        let (threads, pair) = (self.multiplying_threads(), 1 + i64::from(self.problem.pairs_columns));
         let vector =
             if d.vector_major().is_some() { (VECTOR_BYTES / d.dtype.bytes() as i64).min(8) } else { 1 };
         BlockSplitK {
@@ -298,14 +343,15 @@ impl GemmSpec {
 
     /// How the other kernels do, if they have a cluster along K.
     pub(crate) fn cluster_split_k(&self) -> Option<ClusterSplitK> {
-        (self.splits_k_in_cluster() && self.config.mainloop.has_stages()).then(|| ClusterSplitK {
-            tile: [self.tile()[0], self.tile()[1]],
-            dtype: self.problem.math.types[2],
-            major: self.major_of_slices(),
-            blocks: self.config.cluster[2].into(),
-            threads: self.mma_threads(),
-            restricts_fences: self.restricts_fences,
-        })
+        (self.splits_k_in_cluster() && self.config.mainloop.has_stages() && self.config.warps_along_k == 1)
+            .then(|| ClusterSplitK {
+                tile: [self.tile()[0], self.tile()[1]],
+                dtype: self.problem.math.types[2],
+                major: self.major_of_slices(),
+                blocks: self.config.cluster[2].into(),
+                threads: self.mma_threads(),
+                restricts_fences: self.restricts_fences,
+            })
     }
 
     pub(crate) fn tensor_memory(&self) -> TensorMemoryPlan {
@@ -337,17 +383,14 @@ impl GemmSpec {
     /// The bytes of one stage: a tile of A, a block's part of a tile of B, and their scales.
     pub(crate) fn stage_bytes(&self) -> i64 {
         let ([m, n, k], [a, b, _]) = (self.tile(), self.problem.math.types.map(|dtype| dtype.bytes() as i64));
-        let scales = |side: usize, rows: i64| match self.problem.math.scaling[side] {
-            scaling if !(scaling.blocks_along_k && self.stages_scales()) => 0,
-            scaling if scaling.blocks_across => rows / rows.gcd(&(SCALE_BLOCK as i64)),
-            _ => rows,
-        };
+        let scales = |side: usize| ScaleLoader::stage_bytes(self.scales_in_stage(side));
         if let Some(format) = self.problem.math.weights {
             return m * a * k + n / PanelFormat::ROWS * format.bytes();
         }
         (m * a + n / self.pair_blocks() * b) * k
             + (m + n) * self.microscales_in_tile()
-            + 4 * (scales(0, m) + scales(1, n))
+            + scales(0)
+            + scales(1)
     }
 
     /// The blocks of `mma` that an SM's registers must hold. Left to itself, ptxas takes so many for a small tile that too few
@@ -357,9 +400,14 @@ impl GemmSpec {
         let is_lean = self.problem.formats.len() == 3
             && self.problem.epilogue.is_identity()
             && self.config.stream_k.is_none();
+        let has_k_major = [Role::A, Role::B].into_iter().any(|role| self.staged_major(role) == Major::K);
         let wanted = match self.accumulator_registers() {
-            _ if self.mma_threads() != WARPGROUP || holds_loads || !is_lean => 1,
+            _ if self.multiplying_threads() != WARPGROUP || holds_loads || !is_lean => 1,
             ..=16 => 4,
+            // Vectors along K take four times the registers.
+            _ if self.config.warps_along_k > 1 && self.problem.math.types[0] == DType::F32 && has_k_major => {
+                1
+            }
             17..=64 => 3,
             _ => 1,
         };
@@ -368,7 +416,12 @@ impl GemmSpec {
         wanted.min(i64::from(self.arch.max_shared_bytes()) / stages).max(1) as u32
     }
 
-    /// The threads that multiply one K tile.
+    /// The threads that multiply, with all warps along K.
+    pub(crate) fn multiplying_threads(&self) -> i64 {
+        self.mma_threads() * i64::from(self.config.warps_along_k)
+    }
+
+    /// Those of one slice of K.
     pub(crate) fn mma_threads(&self) -> i64 {
         self.config.warps.into_iter().map(i64::from).product::<i64>() * WARP
     }
@@ -396,6 +449,7 @@ impl GemmSpec {
                 m * n * (math.types[2].bytes() as i64 / 4) * self.lanes().counts[2] / self.tile_threads()
             }
             _ if !math.promotes => total,
+            Mainloop::Wgmma if self.overlaps_promotion() => 3 * total,
             // One instruction's partial accumulators serve all of a warpgroup's rows.
             Mainloop::Wgmma => total + n / 2,
             _ => 2 * total,

@@ -87,7 +87,8 @@ impl<'a> Block<'a> {
         let by_tma = (!spec.problem.gathers())
             .then(|| Source::declare(declare, spec, ACTIVATIONS, &self.activations, Multicast::None));
         let by_tma = by_tma.transpose()?;
-        let copier = Copier::declare(declare, (spec, params), &[(ACTIVATIONS.1, &self.activations)])?;
+        let copier =
+            Copier::declare(declare, (spec, params), &[(ACTIVATIONS.1, &self.activations)], Vec::new())?;
         let role = spec.roles().thread(declare.builder)?;
         role.in_producer(|| {
             by_tma.iter().flat_map(|source| source.loader.maps()).for_each(TensorMap::prefetch)

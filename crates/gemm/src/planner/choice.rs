@@ -58,7 +58,7 @@ impl Planner<'_> {
     /// What the cost model needs to know of any kernel that suits the problem.
     pub(crate) fn count(&self, config: &KernelConfig) -> Result<Counts> {
         self.check(config)?;
-        let route = Route::new(self, config.mainloop, config.narrow)?;
+        let route = Route::new(self, *config)?;
         Ok(Counts::of(&route, &GemmSpec { config: *config, ..route.spec(config).clone() }))
     }
 
@@ -110,12 +110,24 @@ impl Planner<'_> {
                 && problem.check_driver(self.facts, self.arch, mainloop).is_ok()
         };
         let all = [(main, false)].into_iter().chain(others.into_iter().filter(exists));
-        let mut routes: Vec<_> =
-            all.filter_map(|(mainloop, narrow)| Route::new(self, mainloop, narrow).ok()).collect();
-        // Beside TMA, `cp.async` is of use only where it saves a repack.
+        let any_tile = |mainloop| KernelConfig::new(mainloop, [1; 3], 1, [1; 2]);
+        let all = all.map(|(mainloop, narrow)| KernelConfig { narrow, ..any_tile(mainloop) });
+        let may_transpose =
+            has_choice && main == Mainloop::Wgmma && problem.math.types[0] == DType::TF32 && problem.k > 8;
+        let through_registers = [false, true].into_iter().filter(|_| may_transpose);
+        let all = all.chain(through_registers.map(|swapped| KernelConfig {
+            a_in_registers: true,
+            swapped,
+            ..any_tile(main)
+        }));
+        let mut routes: Vec<_> = all.filter_map(|config| Route::new(self, config).ok()).collect();
+        // Beside TMA, `cp.async` is of use only where it saves a repack, and so is A in registers.
         let repacked = routes.first().map_or(0.0, |route| route.repacked_bytes);
         routes.retain(|route| {
-            let KernelConfig { mainloop, narrow, .. } = route.specs[0].config;
+            let KernelConfig { mainloop, narrow, a_in_registers, .. } = route.specs[0].config;
+            if a_in_registers {
+                return route.repacked_bytes < repacked;
+            }
             mainloop == main
                 || mainloop != Mainloop::MmaSync
                 || route.repacked_bytes < repacked && (narrow || route.repacked_bytes == 0.0)

@@ -15,6 +15,8 @@ const SCHEDULERS: f32 = 4.0;
 /// The slices that a thread adds for each trip to L2.
 const SLICES_IN_FLIGHT: f32 = 32.0;
 
+/// The rows that an SM has in flight, for which the rate of reading by `cp.async` is given.
+const ROWS_IN_FLIGHT: f32 = 256.0;
 /// The K tiles over which a pipeline fills. The more an SM has besides, the better its loads and MMAs overlap.
 const FILLING_STEPS: f32 = 4.0;
 /// A kernel that multiplies for this long runs at the power limit.
@@ -33,11 +35,9 @@ impl Counts {
             let (unshared, undivided) = (dram.unshared_bytes * dram.byte_time, (1.0 - 1.5 / rounds).max(0.0));
             bulk = at_once([bulk, unshared * rates.read + computing * undivided]).min(bulk + unshared);
         }
-        let last_write = dram.result_bytes / rounds.max(1.0) * dram.byte_time * rates.last_write;
         // The blocks of an SM finish together, and in ping-pong only one of the warpgroups does the last tile.
         let others = self.sharing() - 1.0 + cost_if(self.config.ping_pong, rates.exposed_epilogue);
-        let last_epilogues = epilogue + others * storing;
-        self.before(rates) + bulk + at_once([last_epilogues, rates.epilogue + last_write]) + self.after(rates)
+        self.before(rates) + bulk + epilogue + others * storing + self.after(rates)
     }
 
     /// Until the first operands are there.
@@ -47,8 +47,11 @@ impl Counts {
             + self.coverage.occupied * rates.first_wave
             + self.instructions * rates.instruction
             + cost_if(config.mainloop.has_stages(), rates.latency)
-            + cost_if(config.mainloop.loads_by_tma(), rates.tma_prologue)
-            + cost_if(config.cluster_blocks() > 1, rates.cluster)
+            + cost_if(
+                config.mainloop.loads_by_tma(),
+                f32::from(config.warps[0] * config.warps[1]) * rates.tma_prologue,
+            )
+            + cost_if(config.mainloop == Mainloop::MmaSync, rates.cp_async_prologue)
             + cost_if(config.room.is_some(), rates.room)
             + cost_if(repacked_bytes > 0.0, rates.further_launch + repacked_bytes * byte_time * rates.repack)
     }
@@ -57,7 +60,7 @@ impl Counts {
     fn after(&self, rates: &Rates) -> f32 {
         let trips = (f32::from(self.config.splits) / SLICES_IN_FLIGHT).ceil() - 1.0;
         let sum = trips * rates.latency + self.dram.slice_bytes * self.dram.byte_time * rates.slice;
-        let fixup = rates.fixup + self.results.elements * self.sharing() * rates.fixup_element;
+        let fixup = self.results.elements * self.sharing() * rates.fixup_element;
         cost_if(self.dram.slice_bytes > 0.0, rates.further_launch + sum)
             + cost_if(
                 self.config.stream_k.is_some(),
@@ -128,10 +131,12 @@ impl Counts {
         // Without stages, a small operand that every block reads comes mostly from L1.
         let missed = if config.mainloop.has_stages() || self.dram.reread > 0.0 { 1.0 } else { 0.5 };
         let unshared = cost_if(config.cluster[2] > 1 && self.dram.reread > 0.0, rates.unshared_row);
-        let contention = traffic.l2_rows * missed * occupied * rates.l2_row * (1.0 + unshared);
-        let partners = f32::from(config.cluster[0] * config.cluster[1] - 1);
+        let from_l2 = traffic.l2_rows * rates.l2_row * (1.0 + unshared)
+            + traffic.straddling_rows * rates.straddling_l2_row;
+        let contention = from_l2 * missed * occupied;
+        let multicasts = config.cluster[0] * config.cluster[1] > 1;
         let shared = self.reading_shared(rates);
-        let lockstep = cost_if(config.mainloop != Mainloop::Tcgen05, partners * rates.lockstep);
+        let lockstep = cost_if(multicasts && config.mainloop != Mainloop::Tcgen05, rates.lockstep);
         let multiplying = self.multiplying(rates, shared);
         let throttled =
             (self.coverage.steps * self.coverage.rounds * multiplying / THROTTLING_NANOSECONDS).min(1.0);
@@ -143,7 +148,7 @@ impl Counts {
     fn multiplying(&self, rates: &Rates, shared: f32) -> f32 {
         let (config, traffic) = (&self.config, &self.traffic);
         let elements =
-            f32::from(config.tile[0]) * f32::from(config.tile[1]) * f32::from(config.warps_along_k);
+            f32::from(config.tile[0]) * f32::from(config.tile[1]) * f32::from(config.k_tiles_at_once());
         let promotion = cost_if(
             self.promotes,
             elements * (rates.promotion + cost_if(self.scales_columns, rates.column_scale)),
@@ -165,18 +170,31 @@ impl Counts {
         if !config.mainloop.has_fragments() {
             // With a single warpgroup, no other multiplies while it promotes.
             let is_alone = config.ping_pong || config.warps == [4, 1];
+            let waits = self.promotes && is_alone && !self.overlaps_promotion;
             let scales = cost_if(self.stages_scales, rates.block_scales);
-            return products + scales + promotion * if is_alone { 2.0 } else { 1.0 };
+            return products + scales + promotion + cost_if(waits, promotion + rates.promotion_wait);
         }
+        let block_warps = f32::from(config.warps[0] * config.warps[1] * config.warps_along_k);
         let loading = traffic.loads * rates.load
             + traffic.copied_rows * rates.copied_row
             + traffic.ragged_rows * rates.ragged_row
-            + rates.exposed_shared * shared;
-        let warps = f32::from(config.warps[0] * config.warps[1] * config.warps_along_k) * self.sharing();
+            + rates.exposed_shared * shared
+            + self.fma_loads() * rates.fma_load
+            + cost_if(config.mainloop == Mainloop::MmaSync, block_warps * rates.barrier);
+        let warps = block_warps * self.sharing();
         // Tensor cores work while the schedulers issue other instructions.
         let both = if self.uses_tensor_cores { at_once([products, loading]) } else { products + loading };
         (both + promotion) * (1.0 + rates.stalled / (warps / SCHEDULERS).max(1.0))
             / (warps / SCHEDULERS).min(1.0)
+    }
+
+    /// The vectors that all warps load from shared memory for a K tile of plain multiply-adds. A warp is 8×4 threads.
+    fn fma_loads(&self) -> f32 {
+        let ([m, n, k], [down, across]) = (self.config.tile.map(f32::from), self.config.warps.map(f32::from));
+        cost_if(
+            self.config.mainloop.has_stages() && !self.uses_tensor_cores,
+            (m * across / 8.0 + n * down / 4.0) * k / 4.0,
+        )
     }
 
     /// What a K tile of quantised weights costs the warp schedulers.
@@ -196,6 +214,7 @@ impl Counts {
             // The blocks of a pair each hold half of B.
             Mainloop::Tcgen05 => m + n / f32::from(self.config.cluster[0]),
             // TMA writes both tiles, and each 64 rows read their own A and all of B.
+            Mainloop::Wgmma if self.config.a_in_registers => (m + n) + 2.0 * m + n * m / 64.0,
             Mainloop::Wgmma => (m + n) + m + n * m / 64.0,
             Mainloop::MmaSync | Mainloop::TmaMma => m * (across + 1.0) + n * (down + 1.0),
         };
@@ -205,13 +224,18 @@ impl Counts {
     /// Reading A and B once, and writing all but the last round's results.
     fn reading(&self, rates: &Rates) -> f32 {
         let dram = &self.dram;
+        let in_flight = self.traffic.l2_rows * f32::from(self.config.stages.max(2) - 1) * self.sharing();
         let waste = rates.short_run * 128.0 / dram.run_bytes.max(32.0)
             + dram.reread * rates.rereading
             + cost_if(self.config.mainloop == Mainloop::Direct, rates.direct_read)
-            + (1.0 - self.coverage.occupied) * rates.idle_sms;
+            + cost_if(
+                self.config.mainloop == Mainloop::MmaSync,
+                rates.cp_async_read * (ROWS_IN_FLIGHT / in_flight).min(2.0),
+            );
         let written = dram.result_bytes * (1.0 - 1.0 / self.coverage.rounds.max(1.0));
-        let stalls =
-            self.coverage.turns * self.coverage.steps * self.traffic.absent_rows * rates.absent_stall;
+        let stall = self.traffic.absent_rows * rates.absent_stall
+            + self.traffic.partial_requests * rates.partial_stall;
+        let stalls = self.coverage.turns * self.coverage.steps * stall;
         (dram.operand_bytes * rates.read * (1.0 + waste) + written * rates.write) * dram.byte_time + stalls
     }
 
@@ -222,14 +246,14 @@ impl Counts {
         let present = rows * columns / (f32::from(config.tile[0]) * f32::from(config.tile[1]));
         let store = match (self.results.tma_bytes, config.mainloop) {
             (Some(bytes), _) => (rates.staged_element + rates.narrow_store * (128.0 / bytes - 1.0)) * size,
-            // These two pass their results through shared memory, so that a warp stores neighbours.
-            (None, Mainloop::Direct | Mainloop::Gemv) => {
+            // These pass their results through shared memory, so that a warp stores neighbours.
+            (None, mainloop) if !mainloop.has_stages() || config.warps_along_k > 1 => {
                 present * rates.block_sum_element / if is_unaligned { 1.0 } else { 3.0 }
             }
             (None, Mainloop::Wgmma | Mainloop::Tcgen05) => {
                 present * rates.stored_element * (size.sqrt() + cost_if(is_unaligned, 0.5))
             }
-            (None, Mainloop::MmaSync | Mainloop::TmaMma) => {
+            (None, _) => {
                 let unaligned = if self.results.is_coalesced {
                     2.0 * rates.block_sum_element
                 } else {
@@ -240,7 +264,7 @@ impl Counts {
         };
         let (own, blocks) =
             (store + self.results.fused_instructions * rates.fused_instruction, f32::from(config.cluster[2]));
-        if config.mainloop.has_stages() {
+        if config.mainloop.has_stages() && config.warps_along_k == 1 {
             return elements * (own / blocks + cost_if(blocks > 1.0, rates.cluster_sum_element));
         }
         let words = if self.dtype == DType::F64 { 2.0 } else { 1.0 };

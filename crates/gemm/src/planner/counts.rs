@@ -1,5 +1,6 @@
 //! What one kernel does on one problem, in the units that the cost model has rates for.
 
+use cute_collective::mainloop::WgmmaMainloop;
 use cute_ptx::WARP;
 use cute_rs::value::Major;
 
@@ -20,6 +21,7 @@ pub(crate) struct Counts {
     pub(super) dtype: DType,
     pub(super) uses_tensor_cores: bool,
     pub(super) promotes: bool,
+    pub(super) overlaps_promotion: bool,
     pub(super) stages_scales: bool,
     /// Whether an operand passes through registers on its way to shared memory.
     pub(super) holds_loads: bool,
@@ -76,7 +78,8 @@ impl Counts {
         let coverage = Coverage::of(route, spec);
         let (traffic, results) = (Traffic::of(route, spec, &coverage), Results::of(route, spec));
 
-        let threads = spec.tile_threads() as f32;
+        let (threads, slices) =
+            (spec.tile_threads() as f32, f32::from(config.warps_along_k / config.k_tiles_at_once()));
         let per_accumulator = match (config.mainloop.has_fragments(), uses_tensor_cores) {
             (false, _) => 0.0,
             (true, true) => coverage.depth,
@@ -90,13 +93,15 @@ impl Counts {
             uses_tensor_cores,
             promotes: math.promotes && uses_tensor_cores,
             holds_loads: spec.holds_loads(Role::A) || spec.holds_loads(Role::B),
+            overlaps_promotion: spec.overlaps_promotion()
+                && coverage.steps >= WgmmaMainloop::OVERLAPPED_TILES as f32,
             stages_scales: spec.stages_scales(),
-            scales_columns: math.scaling[1].blocks_along_k && !math.scaling[1].blocks_across,
+            scales_columns: spec.scales_columns(),
             dequantizing: math.weights.map(|format| {
                 let for_eight_weights = if format.unit() < 1.0 { 9.0 } else { 15.0 };
                 f32::from(config.tile[1]) * f32::from(config.tile[2]) * for_eight_weights / 8.0
             }),
-            instructions: (4.0 * loads_and_stores + results.elements * per_accumulator) / threads,
+            instructions: (4.0 * loads_and_stores + results.elements * per_accumulator / slices) / threads,
             dram: Dram::of(route, spec, &coverage),
             coverage,
             traffic,
@@ -114,7 +119,7 @@ impl Dram {
 
         let (larger, smaller) = if extents[1] > extents[0] { (1, 0) } else { (0, 1) };
         let (run, whole_row) = match spec.problem.major([Role::A, Role::B][larger]) {
-            Major::K => (f32::from(config.tile[2]) * f32::from(config.warps_along_k), k),
+            Major::K => (f32::from(config.tile[2]) * f32::from(config.k_tiles_at_once()), k),
             Major::MN => (rows[larger], extents[larger]),
         };
         let operand_bytes = (extents[0] + extents[1] * compression(spec)) * k * batch * element;
@@ -165,7 +170,7 @@ impl Results {
             tma_bytes: (!config.mainloop.has_fragments() && spec.stores_by_tma())
                 .then(|| strip_bytes(contiguous as usize * element_bytes)),
             is_unaligned: !is_split && d.vector_major().is_none(),
-            is_coalesced: spec.coalescing_epilogue().is_some(),
+            is_coalesced: spec.epilogue_in_shared().is_some(),
             has_spare_accumulators: config.mainloop == Mainloop::Tcgen05 && spec.tensor_memory().tiles() > 1,
             // The kernel that adds the slices runs the fused epilogue.
             fused_instructions: if is_split { 0.0 } else { fused_instructions },

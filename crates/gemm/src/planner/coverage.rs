@@ -43,7 +43,7 @@ impl Coverage {
             None => ((blocks / sms).ceil(), (blocks / (sms * per_sm)).ceil()),
         };
 
-        let (slices, warps) = (config.slices() as f32, f32::from(config.warps_along_k));
+        let (slices, warps) = (config.slices() as f32, f32::from(config.k_tiles_at_once()));
         let steps = (((k / tile[2]).ceil() / slices).ceil() / warps).ceil();
         Self {
             extents,

@@ -35,10 +35,10 @@ rates! {
     launch,
     /// What giving every SM a block adds.
     first_wave,
-    /// What a kernel with TMA adds: barriers, roles and fetching its tensor maps.
+    /// What a kernel with TMA adds for each warp that multiplies: barriers, roles and registers.
     tma_prologue,
-    /// What launching clusters adds.
-    cluster,
+    /// What one with `cp.async` adds: its threads' addresses and predicates.
+    cp_async_prologue,
     /// An SM's time to start one more block.
     block,
     /// The chance that the persistent blocks with a tile in the last round share an SM, although other SMs have none.
@@ -55,16 +55,14 @@ rates! {
     read,
     /// Writing one.
     write,
-    /// What a byte of the last wave's results adds, since nothing hides it.
-    last_write,
     /// How much longer reading takes if a block asks for only 128 contiguous bytes at a time.
     short_run,
     /// How much longer it takes if many blocks want the larger operand.
     rereading,
     /// How much longer it takes `direct`, whose warps each load a few sectors of many rows.
     direct_read,
-    /// How much longer it would take if hardly any SM had loads in flight.
-    idle_sms,
+    /// How much longer it takes `cp.async` with 32 KiB in flight on each SM. With more, the loss is less.
+    cp_async_read,
     /// Repacking a byte, in multiples of its time at the peak bandwidth.
     repack,
     /// Passing a byte of split-K's slices through the workspace, likewise.
@@ -81,10 +79,16 @@ rates! {
     mma_sync_f64,
     /// For plain multiply-adds on `f32`.
     fma,
+    /// One warp's load of a vector from shared memory for them.
+    fma_load,
+    /// The barrier that ends a K tile of `mma`, for each warp.
+    barrier,
     /// Promoting one element's FP8 accumulator.
     promotion,
     /// What that adds if each column has its own scale.
     column_scale,
+    /// What a K tile adds if a lone warpgroup must wait for its MMAs to promote them.
+    promotion_wait,
     /// What block scales add to a K tile of `wgmma`.
     block_scales,
     /// Dequantising one weight, for each instruction that it takes.
@@ -95,7 +99,7 @@ rates! {
     dequantize_alone,
     /// The share of the shorter of dequantising and multiplying that does not hide behind the longer.
     exposed_dequantize,
-    /// What a K tile loses to each other block of a multicast.
+    /// What a K tile loses to the other blocks of a multicast.
     lockstep,
     /// Reading a row from shared memory.
     shared_row,
@@ -115,8 +119,12 @@ rates! {
     absent_stall,
     /// The least that a K tile takes for each such row.
     edge_row,
+    /// What a line adds to the time of reading DRAM if M or N ends in it, or before.
+    partial_stall,
     /// Reading a row from L2, if every SM does so at once.
     l2_row,
+    /// What that adds if the row starts within a cache line.
+    straddling_l2_row,
     /// How much longer that takes in a cluster along K, whose neighbouring SMs never ask for the same row.
     unshared_row,
     /// The share of that which slows a long kernel even if it is hidden, since the GPU runs at its power limit.
@@ -153,9 +161,7 @@ rates! {
     cluster_sum_element,
     /// Adding one element of one slice within a block.
     block_sum_element,
-    /// Stream-K's exchange of a tile through L2, for each contributor.
-    fixup,
-    /// What each element adds to that.
+    /// Stream-K's exchange of one element through L2, for each contributor.
     fixup_element,
 }
 

@@ -35,11 +35,9 @@ pub(super) struct Route<'a> {
 }
 
 impl<'a> Route<'a> {
-    pub(super) fn new(planner: &'a Planner<'a>, mainloop: Mainloop, narrow: bool) -> Result<Self> {
-        let (config, mut problem) = (
-            KernelConfig { narrow, ..KernelConfig::new(mainloop, [1; 3], 1, [1; 2]) },
-            planner.problem.clone(),
-        );
+    /// The route of all kernels that read their operands as `config` does.
+    pub(super) fn new(planner: &'a Planner<'a>, config: KernelConfig) -> Result<Self> {
+        let mut problem = planner.problem.clone();
         let element = problem.math.types[0].bytes();
         let bytes_of = |extents: [usize; 3]| {
             extents.iter().map(|&extent| extent as f32).product::<f32>() * element as f32
@@ -110,8 +108,11 @@ impl<'a> Route<'a> {
         let (threads, bytes) = match spec.config.mainloop {
             Mainloop::Direct | Mainloop::Gemv => (spec.block_split_k().threads, spec.block_split_k().bytes()),
             Mainloop::MmaSync => {
-                let results = spec.coalescing_epilogue().map_or(0, |epilogue| epilogue.bytes());
-                (spec.mma_threads(), results.max(spec.stage_bytes() * i64::from(spec.config.stages)))
+                let stages = spec.stage_bytes() * i64::from(spec.config.stages);
+                (
+                    spec.multiplying_threads(),
+                    spec.epilogue_in_shared().map_or(stages, |sum| sum.bytes_over(stages)),
+                )
             }
             Mainloop::Wgmma
                 if spec.mma_threads() == 4 * WARP
@@ -145,7 +146,15 @@ impl<'a> Route<'a> {
         per_sm: u16,
         mut weigh: impl FnMut(&GemmSpec),
     ) {
-        let problem = &self.problem;
+        let (problem, route) = (&self.problem, &self.specs[0].config);
+        let template = KernelConfig {
+            a_in_registers: route.a_in_registers,
+            defers: template.defers && !route.a_in_registers,
+            ..template
+        };
+        if route.a_in_registers && (template.swapped != route.swapped || template.room.is_some()) {
+            return;
+        }
         let chooses_split = template.cluster[2] > 1
             || template.stream_k.is_some()
             || template.splits > 1 && !problem.may_overflow();
@@ -184,6 +193,7 @@ impl<'a> Route<'a> {
             return;
         }
         spec.config.trims = may_gain_from_trimming(spec, [problem.n, problem.k]);
+        spec.config.evicts_first = [0, 1].map(|side| self.is_streamed(&spec.config, side));
         if template.stream_k.is_some() {
             let resident = sms * self.blocks_per_sm(spec).min(per_sm.into()) / template.cluster_blocks();
             let clusters = resident.min(units.saturating_mul(most_slices));
@@ -224,6 +234,18 @@ impl<'a> Route<'a> {
         let least = if must_fit { room(per_block).min(fewest.into()) } else { 0 };
         spec.config.stages = room(bytes).max(least).clamp(0, spec.config.stages.into()) as u16;
         spec.config.stages >= fewest
+    }
+
+    /// Whether the kernel's A (0) or B (1) is read once, and is so large that it would push the other out of L2 between two rounds.
+    fn is_streamed(&self, config: &KernelConfig, side: usize) -> bool {
+        let (problem, extents) = (&self.problem, self.extents(config));
+        let bytes = extents[side] as f64 * problem.k as f64 * problem.math.types[0].bytes() as f64;
+        config.mainloop.loads_by_tma()
+            && problem.batch == 1
+            && !problem.needs_special_loads()
+            && extents[1 - side] <= usize::from(config.tile[1 - side] * config.cluster[1 - side])
+            && bytes > 2.0 * self.planner.facts.l2_bytes as f64
+            && self.clusters(config) * config.cluster_blocks() > self.planner.facts.sm_count as usize
     }
 
     /// Where stores outweigh loads, neighbouring blocks had best write neighbouring memory: they then complete each other's
@@ -271,7 +293,7 @@ fn registers(spec: &GemmSpec) -> i64 {
         Mainloop::MmaSync => {
             let [down, across] = spec.config.warps.map(i64::from);
             let held = |role, rows: i64| {
-                if spec.holds_loads(role) { rows * k / spec.mma_threads() } else { 0 }
+                if spec.holds_loads(role) { rows * k / spec.multiplying_threads() } else { 0 }
             };
             (m / down + n / across) / 2 + held(Role::A, m) + held(Role::B, n) + OTHER_REGISTERS / 2
         }
@@ -314,12 +336,23 @@ fn has_registers(spec: &GemmSpec) -> bool {
         (_, false) if config.defers || config.room.is_some() || !config.tile[1].is_multiple_of(16) => 96,
         (_, false) => 128,
         _ if spec.copies_operands() => 128,
+        _ if config.a_in_registers => 160,
         // Each column's scale takes a register.
-        (_, true) if spec.stages_scales() && !spec.problem.math.scaling[1].blocks_across => 128,
+        (_, true) if spec.scales_columns() => 128,
         (_, true) if spec.stages_scales() || config.stream_k.is_some() => 192,
         (_, true) => 208,
     };
-    spec.accumulator_registers() <= most && (!config.narrow || registers(spec) <= 255)
+    // The partial accumulators of promotion are free again in the epilogue.
+    let is_promoted = config.mainloop == Mainloop::Wgmma && spec.problem.math.promotes;
+    let frees_partials =
+        is_promoted && !is_lean && config.warps[0] < 12 && !spec.copies_operands() && !spec.scales_columns();
+    let [m, n, _] = spec.tile();
+    let fits = if frees_partials {
+        m * n / spec.tile_threads() <= most && spec.accumulator_registers() <= 192
+    } else {
+        spec.accumulator_registers() <= most
+    };
+    fits && (!config.narrow || registers(spec) <= 255)
 }
 
 const REGISTER_FILE: i64 = 1 << 16;

@@ -26,6 +26,8 @@ pub(super) struct Traffic {
     pub(super) requests: f32,
     /// Those that K ends in, or before.
     pub(super) short_requests: f32,
+    /// Those that run along M or N, which ends in them or before.
+    pub(super) partial_requests: f32,
     /// The rows past M or N, which TMA fills with zeros. B's count twice, as trials show that they cost more.
     pub(super) absent_rows: f32,
     /// The same, counted once, for the side whose edge tiles are the more.
@@ -71,7 +73,7 @@ impl Traffic {
         let stays_in_l1 = !config.mainloop.has_stages() && own_bytes <= L1_BYTES;
         let reuses = if stays_in_l1 { (coverage.turns / problem.batch as f32).max(1.0) } else { 1.0 };
         let present = coverage.rows[side] / tile * coverage.filled;
-        let l2_rows = tile_rows * f32::from(config.warps_along_k) * present / reuses;
+        let l2_rows = tile_rows * f32::from(config.k_tiles_at_once()) * present / reuses;
         let straddling = route.straddling[side ^ usize::from(config.swapped)]
             * u8::from(config.mainloop != Mainloop::Gemv);
         let mut traffic =
@@ -84,14 +86,19 @@ impl Traffic {
             *rows = tile_rows;
         } else if config.mainloop.loads_by_tma() {
             let contiguous = config.tile[if major == Major::MN { side } else { 2 }];
-            traffic.requests =
-                tile_rows * DEPTH_BYTES as f32 / strip_bytes(usize::from(contiguous) * element);
+            let strip = strip_bytes(usize::from(contiguous) * element);
+            traffic.requests = tile_rows * DEPTH_BYTES as f32 / strip;
             let short = match major {
                 Major::MN => 1.0 - coverage.filled,
                 Major::K if problem.k.is_multiple_of(config.tile[2].into()) => 0.0,
                 Major::K => 1.0 / (coverage.steps * config.slices() as f32),
             };
             traffic.short_requests = traffic.requests * short;
+            if major == Major::MN {
+                let tiles = (extent / tile).ceil();
+                let strips = ((tiles * tile - extent) * element as f32 / strip).ceil();
+                traffic.partial_requests = strips * f32::from(config.tile[2]) / multicast / tiles;
+            }
             let is_trimmed = config.trims
                 && spec.can_trim(role)
                 && (extent / tile).ceil() * tile - extent >= TmaLoader::FEWEST_TRIMMED_ROWS as f32;
@@ -122,6 +129,7 @@ impl Sum for Traffic {
             straddling_rows: x.straddling_rows + y.straddling_rows,
             requests: x.requests + y.requests,
             short_requests: x.short_requests + y.short_requests,
+            partial_requests: x.partial_requests + y.partial_requests,
             absent_rows: x.absent_rows + y.absent_rows,
             edge_rows: x.edge_rows + y.edge_rows,
             copied_rows: x.copied_rows + y.copied_rows,

@@ -33,6 +33,8 @@ const MOST_PASSES: usize = 60;
 pub struct Fit {
     /// For each problem, each trial with its nanoseconds. The fastest is first.
     problems: Vec<Vec<(Counts, f64)>>,
+    /// How many problems each counts as.
+    weights: Vec<f64>,
 }
 
 /// How well some rates explain the trials.
@@ -60,7 +62,9 @@ impl Fit {
         let kind = |config: &KernelConfig| {
             (
                 config.mainloop,
-                config.narrow,
+                config.narrow || config.a_in_registers,
+                config.warps_along_k > 1,
+                config.cluster[0] * config.cluster[1],
                 config.stream_k.is_some(),
                 config.splits > 1,
                 config.cluster[2] > 1,
@@ -97,8 +101,17 @@ impl Fit {
             .collect();
         let added = trials.len();
         trials.sort_by(|x, y| x.1.total_cmp(&y.1));
-        self.problems.extend(Some(trials).filter(|_| added > 0));
+        if added > 0 {
+            self.problems.push(trials);
+            self.weights.push(1.0);
+        }
         Ok(added)
+    }
+
+    /// Adds the problems of `other`, each of which counts `weight` times as much when [rates](Self::rates) are fitted.
+    pub fn merge(&mut self, other: Self, weight: u8) {
+        self.problems.extend(other.problems);
+        self.weights.extend(other.weights.into_iter().map(|own| own * f64::from(weight)));
     }
 
     /// The rates near `first` under which the planner loses least time, and its estimates are closest.
@@ -167,7 +180,9 @@ impl Fit {
             }
             lost / all + ERROR_WEIGHT * squared_error(trials, &estimates)
         };
-        self.problems.iter().map(of_problem).sum::<f64>() / self.problems.len().max(1) as f64
+        let weighted =
+            self.problems.iter().zip(&self.weights).map(|(trials, weight)| weight * of_problem(trials));
+        weighted.sum::<f64>() / self.weights.iter().sum::<f64>().max(1.0)
     }
 }
 

@@ -54,7 +54,9 @@ impl ValidProblem {
         // The tensor cores and `ldmatrix` transpose only 16-bit elements. Plain loads from shared memory take wider ones.
         let transposes = match dtype {
             DType::F32 | DType::F64 => mainloop.has_fragments(),
-            DType::TF32 => mainloop == Mainloop::MmaSync,
+            DType::TF32 => {
+                mainloop == Mainloop::MmaSync || config.a_in_registers && (role == Role::B) == config.swapped
+            }
             _ => dtype.bits() == 16,
         };
         // A group starts at any row.

@@ -20,7 +20,7 @@ fn malformed_text_is_refused() {
         ("mma swizzle=48", "`swizzle` must be 16, 32, 64 or 128"),
         (
             "mma tiles=1",
-            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, streamk=, prefetch=, room=, pingpong, swap, defer, narrow and trim",
+            "`tiles=1` is none of tile=, stages=, warps=, cluster=, swizzle=, band=, splits=, streamk=, prefetch=, room=, evict=a, evict=b, pingpong, swap, defer, narrow, rs and trim",
         ),
     ];
     for (text, reason) in texts {
@@ -62,7 +62,11 @@ fn a_configuration_that_does_not_suit_is_refused() {
         (BF16, "mma tile=64x64x64 stages=3 warps=2x2 cluster=2x1", "has no clusters"),
         (BF16, "mma tile=64x64x16 stages=3 warps=2x2", "K must be a multiple of 32"),
         (BF16, "mma tile=64x64x64 stages=1 warps=2x2", "at least 2 stages"),
-        (BF16, "mma tile=64x64x64 stages=3 warps=2x2x2", "only direct and gemv have warps along K"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=4x1x2", "have warps along K"),
+        (BF16, "mma tile=64x64x64 stages=3 warps=2x2x4", "two steps for each warp along K"),
+        (BF16, "mma tile=64x64x64 stages=3 warps=2x2x2 streamk=4", "warps along K rule out"),
+        (BF16, "mma tile=128x256x128 stages=2 warps=2x4x2", "its slices would take"),
+        (BF16, "wgmma tile=64x64x64 stages=3 warps=4x1 rs", "only wgmma on tf32 has rs"),
         (BF16, "mma tile=64x64x64 stages=3 warps=2x2 streamk=3 splits=2", "stream-K rules out split-K"),
         (BF16, "mma tile=64x64x64 stages=3 warps=2x2 streamk=3000", "at most 2048 clusters"),
         (BF16, "mma tile=64x64x64 stages=3 warps=2x2 trim", "only wgmma has trim"),

@@ -31,4 +31,5 @@ mod support;
 mod tf32;
 mod trim;
 mod tuner;
+mod warps_along_k;
 mod weight_only;

@@ -3,7 +3,7 @@
 
 use std::sync::Mutex;
 
-use cute_gemm::DType::{BF16, E2M1x2, E4M3, F32, UE4M3, UE8M0};
+use cute_gemm::DType::{BF16, E2M1x2, E4M3, F32, TF32, UE4M3, UE8M0};
 use cute_gemm::{Arch, DType, Device, Error, Role};
 use cute_runtime::testing::mutation::{synchronizations, without};
 use cute_runtime::testing::strict_with;
@@ -108,6 +108,42 @@ fn narrow_mma_with_a_cluster_along_k() -> Outcome {
 fn narrow_mma_with_an_unaligned_result() -> Outcome {
     let case = after_a_repack(BF16, [32, 31]).kernel("mma tile=32x32x32 stages=3 warps=2x2 narrow");
     assert_deletions_are_reported(Arch::Sm90a, 1, &case, &[])
+}
+
+#[test]
+fn mma_with_warps_along_k() -> Outcome {
+    let case =
+        after_a_repack(BF16, [32, 32]).kernel("mma tile=32x32x64 stages=3 warps=2x1x2 narrow cluster=1x1x2");
+    assert_deletions_are_reported(Arch::Sm90a, 2, &case, &[])
+}
+
+#[test]
+fn wgmma_with_a_in_registers() -> Outcome {
+    let case = after_a_repack(TF32, [3 * 128, 128]).with(Role::A, Operand::col_major(TF32, [3 * 128, 192]));
+    assert_deletions_are_reported(
+        Arch::Sm90a,
+        1,
+        &case.kernel("wgmma tile=128x128x32 stages=3 warps=8x1 rs"),
+        &[],
+    )
+}
+
+#[test]
+fn wgmma_with_overlapped_promotion_and_scales_by_tma() -> Outcome {
+    let case = after_a_repack(E4M3, [12 * 128, 32])
+        .with(Role::ScaleA, Operand::col_major(F32, [12 * 128, 6]))
+        .with(Role::ScaleB, Operand::row_major(F32, [6, 1]));
+    // As in `wgmma_with_promoted_fp8`, for four overlapped K tiles and one that is left over. The fence before the first of the
+    // four covers the second's registers too.
+    let exempt =
+        [&["griddepcontrol.wait;", "wgmma.fence.sync.aligned;"][..], &["bar.warp.sync 0xffffffff;"; 5]]
+            .concat();
+    assert_deletions_are_reported(
+        Arch::Sm90a,
+        1,
+        &case.kernel("wgmma tile=128x32x128 stages=4 warps=8x1"),
+        &exempt,
+    )
 }
 
 #[test]

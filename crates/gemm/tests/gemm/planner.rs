@@ -69,6 +69,35 @@ fn a_partial_wave_of_large_tiles_is_avoided() -> Outcome {
 }
 
 #[test]
+fn an_operand_that_every_block_reads_is_multicast_if_its_rows_straddle_cache_lines() -> Outcome {
+    for extents in [[132, 7176, 2552], [12158, 136, 1592]] {
+        let kernel = planned(Arch::Sm90a, &Case::new(BF16, BF16, extents))?.kernel();
+        assert!(kernel.cluster[0] * kernel.cluster[1] > 1, "{kernel}");
+    }
+    Ok(())
+}
+
+#[test]
+fn only_a_weight_that_streams_past_l2_is_evicted_first() -> Outcome {
+    let evicted = |extents| -> Outcome<_> {
+        let kernel = planned(Arch::Sm90a, &Case::new(BF16, BF16, extents))?.kernel();
+        Ok([0, 1].map(|side| kernel.evicts_first[side ^ usize::from(kernel.swapped)]))
+    };
+    assert_eq!(evicted([16, 28672, 4096])?, [false, true]);
+    assert_eq!([evicted([16, 4096, 4096])?, evicted([4096, 28672, 4096])?], [[false; 2]; 2]);
+    Ok(())
+}
+
+#[test]
+fn large_tf32_with_one_transposed_operand_is_not_repacked() -> Outcome {
+    for layouts in LAYOUTS.into_iter().filter(|[a, b]| a == b) {
+        let blueprint = planned(Arch::Sm90a, &Case::of_type(TF32, [7816, 1008, 1976], layouts))?;
+        assert!(!repacks(&blueprint), "{blueprint}");
+    }
+    Ok(())
+}
+
+#[test]
 fn nearby_n_and_k_share_kernels() {
     let products: [fn(usize) -> Case; 4] = [
         |length| Case::new(BF16, BF16, [length, length, 128]).batched(8),
@@ -136,6 +165,27 @@ fn a_fit_learns_from_its_trials() -> Outcome {
             planned(Arch::Sm90a, &Case { options: case.options.rates(after), ..case })?.kernel().splits,
             1
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn where_trials_disagree_a_fit_follows_the_heavier() -> Outcome {
+    let (facts, case) = (DeviceFacts::typical(Arch::Sm90a), Case::new(BF16, BF16, [128, 128, 8192]));
+    let kernels: [KernelConfig; 2] = [
+        "wgmma tile=64x32x128 stages=8 warps=4x1 splits=16".parse()?,
+        "wgmma tile=64x16x128 stages=8 warps=4x1 cluster=1x1x4".parse()?,
+    ];
+    let timed = |seconds: [f64; 2]| -> Outcome<Fit> {
+        let mut fit = Fit::default();
+        fit.add(&facts, &case.problem(), case.options, kernels.into_iter().zip(seconds))?;
+        Ok(fit)
+    };
+    let [first_wins, second_wins] = [timed([6e-6, 7e-6])?, timed([7e-6, 6e-6])?];
+    for (light, heavy) in [(&first_wins, &second_wins), (&second_wins, &first_wins)] {
+        let mut both = light.clone();
+        both.merge(heavy.clone(), 4);
+        assert_eq!(heavy.quality(&both.rates(Rates::of(Arch::Sm90a))).regret, 1.0);
     }
     Ok(())
 }

@@ -13,7 +13,10 @@ const FAMILIES: [Arch; 4] = [Arch::Sm89, Arch::Sm90a, Arch::Sm100a, Arch::Sm120a
 
 fn assemble(&(arch, ref case): &(Arch, Case)) -> Outcome {
     let blueprint = Blueprint::new(&DeviceFacts::typical(arch), &case.problem(), case.options)?;
-    Ok(has_no_spill(&blueprint.ptx()?).map_err(|error| format!("{blueprint}: {error}"))?)
+    // ptxas 12.0 serialises a `wgmma` whose A is filled while another is in flight, as docs/hardware.md says.
+    let oldest = if blueprint.kernel().a_in_registers { ".version 8.1" } else { ".version 8.0" };
+    Ok(has_no_spill(&blueprint.ptx()?.replace(".version 8.0", oldest))
+        .map_err(|error| format!("{blueprint}: {error}"))?)
 }
 
 fn has_no_spill(ptx: &str) -> Outcome {
@@ -193,6 +196,9 @@ fn stream_k_narrow_loads_and_block_scales() {
         block_scaled(16),
         block_scaled(512),
         block_scaled(SIDE),
+        block_scaled(512).with(Role::ScaleA, Operand::col_major(F32, [512, SIDE / 128])),
+        block_scaled(SIDE).with(Role::ScaleA, Operand::col_major(F32, [SIDE, SIDE / 128])),
+        large(F32, F32).kernel("mma tile=64x48x32 stages=4 warps=1x1x4 narrow cluster=1x1x2"),
     ];
     test_each(cases.map(|case| (Arch::Sm90a, case)), assemble);
 }

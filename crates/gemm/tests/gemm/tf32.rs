@@ -1,14 +1,14 @@
 //! Every mainloop rounds `f32` operands to the nearest tf32, ties to even.
 
-use cute_gemm::DType::F32;
+use cute_gemm::DType::{F32, TF32};
 use cute_gemm::{Arch, Device, Role};
 use cute_runtime::test_on_devices;
 use cute_runtime::testing::strict;
 
-use crate::support::{Case, Data, Operand, Outcome, Trial, test_each};
+use crate::support::{Case, Data, LAYOUTS, Operand, Outcome, Trial, test_each};
 
 test_on_devices! {
-    strict(Arch::Sm90a) => operands_are_rounded_up_to_hopper;
+    strict(Arch::Sm90a) => operands_are_rounded_up_to_hopper, a_transposed_operand_passes_through_registers;
 }
 
 /// The bits of an operand, and what it counts as.
@@ -66,12 +66,33 @@ fn operands_are_rounded_up_to_hopper(device: &Device) {
         "tma tile=32x32x32 stages=2 warps=2x2",
         "wgmma tile=64x16x32 stages=2 warps=4x1 swap splits=2",
         "wgmma tile=64x32x32 stages=2 warps=4x1 cluster=2x1",
+        "wgmma tile=64x16x32 stages=2 warps=4x1 swap rs",
     ];
     let on_each = |case: Case| {
         let planned = [Arch::Sm80, Arch::Sm90a].map(|arch| case.clone().arch(arch));
         planned.into_iter().chain(kernels.map(|kernel| case.clone().kernel(kernel)))
     };
     test_each(layouts().into_iter().flat_map(on_each), |case| check(device, case));
+}
+
+fn a_transposed_operand_passes_through_registers(device: &Device) {
+    let kernels = [
+        "128x96x32 stages=3 warps=8x1 cluster=2x1",
+        "128x64x32 stages=3 warps=8x1 pingpong",
+        "192x32x16 stages=2 warps=12x1 cluster=1x2",
+        "64x16x64 stages=4 warps=4x1 cluster=1x1x2",
+    ];
+    test_each(
+        LAYOUTS.into_iter().flat_map(|layouts| kernels.map(|kernel| (layouts, kernel))),
+        |&(layouts, kernel)| {
+            for (swap, in_registers) in [("", "A repacked"), ("swap", "B repacked")] {
+                let case = Case::of_type(TF32, [260, 204, 164], layouts);
+                let plan = case.kernel(&format!("wgmma tile={kernel} rs {swap}")).check(device)?;
+                assert!(!plan.to_string().contains(in_registers), "{plan}");
+            }
+            Ok(())
+        },
+    );
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub struct CopyWarp {
     pending: Var<Int>,
     oldest: Cursor,
     most_pending: i64,
+    /// If set, only so many lanes copy, and the barrier tracks their copies.
+    lanes: Option<i64>,
 }
 
 impl Ring {
@@ -29,16 +31,33 @@ impl Ring {
         // A consumer may hold one stage while it waits for the next, and a further one leaves it some slack.
         let most_pending = (self.stages - 3).clamp(1, MOST_PENDING).min(self.stages - 2).max(0);
         let pending = Var::int(0, 0..=most_pending);
-        Ok(CopyWarp { producer: self.producer(), pending, oldest: self.start(0), most_pending })
+        Ok(CopyWarp { producer: self.producer(), pending, oldest: self.start(0), most_pending, lanes: None })
     }
 }
 
 impl CopyWarp {
+    /// For a warp in which only the first `lanes` lanes copy. Their few arrivals cost little, so a stage is full as soon as its
+    /// copies have landed.
+    #[must_use]
+    pub fn in_first_lanes(self, lanes: i64) -> Self {
+        Self { lanes: Some(lanes), most_pending: 0, ..self }
+    }
+
     /// Waits until the next stage is empty, and lets `load` start this thread's `cp.async` copies into it.
     #[track_caller]
     pub fn fill(&self, load: impl FnOnce(Int) -> Result) -> Result {
-        load(self.producer.wait_empty())?;
+        let stage = self.producer.wait_empty();
+        load(stage)?;
         locate();
+        if let Some(lanes) = self.lanes {
+            let full = self.producer.ring.full.at(stage);
+            full.track_cp_async(lane().lt(lanes));
+            if lanes > 1 {
+                sync_warp();
+            }
+            full.arrive(lane().equals(0));
+            return Ok(());
+        }
         cp_async_commit();
         let pending = self.pending.get();
         self.pending.set((pending + 1).min(self.most_pending));

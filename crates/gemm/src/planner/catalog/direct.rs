@@ -65,6 +65,8 @@ impl Route<'_> {
                 Major::MN => &[
                     (8, 64, [1, 8], SPLIT_FAR),
                     (4 * vector, 64, [1, 8], SPLIT_FAR),
+                    (4 * vector, 64, [1, 12], WHOLE),
+                    (2 * vector, 128, [1, 8], WHOLE),
                     (8 * vector, 32, [1, 8], SPLIT_FAR),
                     (32 * vector, 8, [1, 8], SPLIT_FAR),
                     (32, 8, [1, 4], WHOLE),

@@ -4,13 +4,14 @@
 //! types and layouts, and extents only rule entries out: nearby M, N and K get the same kernels.
 
 mod direct;
+mod mma;
 mod weight_only;
 mod wgmma;
 
 use cute_rs::value::Major;
 
 use super::route::{Route, is_scattered};
-use crate::{Arch, DType, KernelConfig, Mainloop, Role};
+use crate::{Arch, KernelConfig, Mainloop, Role};
 
 /// Takes a template of [`Route::settle`], and the blocks that are to share an SM.
 pub(super) trait Weigh: FnMut(KernelConfig, u16) {}
@@ -78,84 +79,6 @@ impl Route<'_> {
         (0..2).any(|side| {
             config.tile[side] > least[side] && usize::from(config.tile[side]) >= 4 * extents[side].max(1)
         })
-    }
-
-    fn each_mma(&self, weigh: &mut impl Weigh) {
-        let (dtype, narrow, depth) = (self.problem.math.types[0], self.specs[0].config.narrow, self.depth());
-        if narrow && !self.specs[0].loads_elements(Role::A) && !self.specs[0].loads_elements(Role::B) {
-            return;
-        }
-        let shallow = if self.problem.math.promotes { depth } else { depth / 2 };
-        let is_transposed = |role| self.specs[0].staged_major(role) == Major::MN;
-        // Each block's tile, its warps, and how many share an SM.
-        let large: &[_] = match dtype {
-            // Plain multiply-adds are fast only on operands that are contiguous along M and N.
-            DType::F32 if !is_transposed(Role::A) || !is_transposed(Role::B) => {
-                &[([128, 128, depth], [2, 4], 1), ([64, 64, depth], [2, 2], 3)]
-            }
-            DType::F32 => &[
-                ([128, 256, shallow], [2, 4], 1),
-                ([128, 128, shallow], [2, 4], 1),
-                ([128, 64, shallow], [2, 2], 2),
-                ([64, 128, shallow], [1, 4], 2),
-                ([64, 64, shallow], [1, 2], 4),
-                ([64, 64, shallow], [2, 2], 3),
-            ],
-            DType::F64 if narrow => &[([128, 64, depth], [4, 2], 1), ([64, 64, depth], [2, 2], 3)],
-            DType::F64 => &[
-                ([128, 128, depth], [2, 4], 1),
-                ([96, 128, depth], [2, 4], 1),
-                ([128, 64, depth], [2, 2], 2),
-                ([64, 64, depth], [2, 2], 3),
-            ],
-            _ if narrow => &[
-                ([128, 128, shallow], [2, 4], 1),
-                ([128, 64, shallow], [2, 2], 2),
-                ([64, 64, shallow], [2, 2], 2),
-            ],
-            _ => &[
-                ([128, 256, depth], [2, 4], 1),
-                ([128, 128, depth], [2, 4], 1),
-                ([128, 128, depth], [2, 2], 2),
-                ([64, 128, depth], [2, 2], 2),
-                ([64, 64, depth], [2, 2], 3),
-            ],
-        };
-        // Elements narrower than `cp.async`'s wait in registers, which stand in for further stages.
-        let holds_loads = self.specs[0].holds_loads(Role::A) || self.specs[0].holds_loads(Role::B);
-        let stages = if holds_loads { 2 } else { 4 };
-        let mut add = |tile, warps, per_sm, splitting| {
-            let config = KernelConfig { narrow, ..KernelConfig::new(Mainloop::MmaSync, tile, stages, warps) };
-            if !self.is_oversized(&config, [32, 32]) {
-                self.each_split(config, per_sm, splitting, weigh);
-            }
-        };
-        large.iter().for_each(|&(tile, warps, per_sm)| add(tile, warps, per_sm, SPLIT_OR_STREAM));
-        if narrow && !holds_loads && dtype.bytes() < 4 {
-            add([128, 128, depth], [2, 4], 1, SPLIT_OR_STREAM);
-            add([64, 64, depth], [2, 2], 3, SPLIT_OR_STREAM);
-        }
-        // Small tiles that are loaded through registers lose to `direct`, unless they are thin.
-        let small = [
-            ([16, 64], [1, 4]),
-            ([64, 16], [4, 1]),
-            ([32, 64], [2, 2]),
-            ([64, 32], [2, 2]),
-            ([32, 32], [2, 2]),
-        ];
-        let depth = if narrow && dtype.bytes() == 1 { shallow } else { depth };
-        for ([m, n], warps) in small.into_iter().take(if holds_loads { 2 } else { small.len() }) {
-            add([m, n, depth], warps, 4, SPLIT_FAR);
-        }
-        // A few rows against a large matrix: many blocks without a split, each with long runs of K in flight.
-        if !narrow
-            && dtype.bytes() <= 2
-            && !self.problem.math.promotes
-            && self.problem.m <= 16
-            && self.problem.k >= usize::from(8 * depth)
-        {
-            add([16, 32, 4 * depth], [1, 2], 2, THROUGH_WORKSPACE);
-        }
     }
 
     fn each_tma_mma(&self, weigh: &mut impl Weigh) {

@@ -3,7 +3,7 @@
 use cute_rs::value::Major;
 
 use super::{SPLIT, SPLIT_OR_STREAM, Splitting, THROUGH_WORKSPACE, WHOLE, Weigh};
-use crate::planner::route::{Route, has_lean_epilogue};
+use crate::planner::route::{DEPTH_BYTES, Route, has_lean_epilogue};
 use crate::{DType, KernelConfig, Mainloop, Role};
 
 /// Takes a template, the blocks that are to share an SM, and how it may be split.
@@ -19,6 +19,9 @@ impl Route<'_> {
                 }
             };
             self.each_small_block(swapped, add);
+            if self.has_slow_loads() {
+                self.each_multicast_block(swapped, add);
+            }
             if self.problem.math.promotes {
                 self.each_promoting_block(swapped, add);
             } else {
@@ -52,12 +55,56 @@ impl Route<'_> {
         add(self.block([64, 48], 4), 1, WHOLE);
         add(self.block([64, 96], 4), 1, SPLIT);
         if !swapped {
-            add(self.block([64, 128], 4), 1, WHOLE);
+            add(self.block([64, 128], 4), 1, THROUGH_WORKSPACE);
             add(KernelConfig { ping_pong: true, ..self.block([64, 128], 8) }, 1, WHOLE);
         }
         // The others have a kernel with room for such widths.
         if promotes || !self.may_swap() {
             [192, 224].into_iter().for_each(|n| add(self.block([64, n], 4), 1, WHOLE));
+        }
+    }
+
+    /// Whether TMA asks L2 for parts of cache lines. L2 then sets the pace, above all for an operand that every block reads.
+    fn has_slow_loads(&self) -> bool {
+        let problem = &self.problem;
+        let is_short = |role, extent: usize| {
+            self.specs[0].problem.major(role) == Major::MN
+                && extent * problem.math.types[0].bytes() < DEPTH_BYTES
+        };
+        !problem.grouped
+            && (self.straddling != [0; 2] || is_short(Role::A, problem.m) || is_short(Role::B, problem.n))
+    }
+
+    /// Clusters whose blocks share such loads.
+    fn each_multicast_block(&self, swapped: bool, add: &mut Add<'_>) {
+        let [rows, columns] = self.extents(&KernelConfig { swapped, ..self.block([1, 1], 4) });
+        let mut add = |tile: [u16; 2], [down, across]: [u16; 2], splitting| {
+            add(KernelConfig { cluster: [down, across, 1], ..self.block(tile, tile[0] / 16) }, 1, splitting);
+        };
+        let covering = |widths: &[u16], tiles: usize| {
+            widths.iter().copied().find(|&n| tiles * usize::from(n) >= columns)
+        };
+        // One tile holds all of B.
+        for (m, widths) in
+            [(64, &[32, 64, 96, 128, 160][..]), (128, &[32, 64, 96, 112, 128, 160]), (192, &[64])]
+        {
+            if let Some(n) = covering(widths, 1).filter(|_| rows >= 16 * usize::from(m)) {
+                add([m, n], [2, 1], THROUGH_WORKSPACE);
+                add([m, n], [4, 1], WHOLE);
+            }
+        }
+        // Two hold it, and share A. Swapped, each width is one more kernel for a weight.
+        if let Some(n) = covering(if swapped { &[80] } else { &[80, 96, 112] }, 2).filter(|_| columns > 128) {
+            add([128, n], [1, 2], THROUGH_WORKSPACE);
+        }
+        if rows <= 64 && columns >= 16 * 96 {
+            add([64, 96], [1, 4], WHOLE);
+        }
+        if rows > 128 && columns > 128 {
+            add([128, 144], [2, 1], THROUGH_WORKSPACE);
+            add([128, 160], [2, 1], WHOLE);
+            add([128, 192], [2, 1], Splitting { through_workspace: !swapped, ..WHOLE });
+            add([192, 112], [1, 2], WHOLE);
         }
     }
 
@@ -111,6 +158,7 @@ impl Route<'_> {
             add(KernelConfig { cluster: [2, 1, 1], ..self.block([256, 128], 8) }, 1, WHOLE);
             add(KernelConfig { cluster: [1, 2, 1], ..self.block([128, 192], 8) }, 1, WHOLE);
             add(self.block([192, 128], 12), 1, WHOLE);
+            add(KernelConfig { ping_pong: true, ..self.block([128, 128], 8) }, 1, WHOLE);
         }
     }
 

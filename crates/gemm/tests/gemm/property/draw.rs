@@ -361,12 +361,14 @@ impl Draw {
             let cluster = if may_split && has_room && !warps.ends_with("pingpong") && self.rng.bool() {
                 self.pick(&["1x1x2", "1x1x2", "1x1x4", "1x1x8"])
             } else {
-                self.pick(&["1x1", "1x1", "2x1", "1x2", "2x2"])
+                self.pick(&["1x1", "1x1", "2x1", "1x2", "2x2", "4x1"][..5 + usize::from(columns % 32 == 0)])
             };
-            let pacing = self.pick(&["", "prefetch=2", "prefetch=9"]);
+            let pacing = self.pick(&["", "prefetch=2 evict=a", "prefetch=9 evict=b"]);
             let is_k_major = case.operands[&Role::A].layout.strides()[1] == 1 && case.extents()[2] > 1;
             let trim = if may_split && is_k_major && self.rng.bool() { "trim" } else { "" };
-            ("wgmma", [rows, columns], warps, format!("cluster={cluster} {pacing} {trim}"))
+            let is_transposed_tf32 = case.tf32 && !is_k_major && trim.is_empty();
+            let source = if is_transposed_tf32 && self.rng.bool() { "rs" } else { "" };
+            ("wgmma", [rows, columns], warps, format!("cluster={cluster} {pacing} {trim} {source}"))
         } else {
             let tiles = [
                 ([16, 16], "1x1"),
@@ -378,7 +380,8 @@ impl Draw {
             let (tile, warps) = self.pick(&tiles[..tiles.len() - usize::from(has_any_blocks)]);
             let mainloop = if self.arch >= Arch::Sm100a && !self.one_in(3) { "tma" } else { "mma" };
             let narrow = if mainloop == "mma" && tile[0] != 96 && self.rng.bool() { "narrow" } else { "" };
-            (mainloop, tile, warps, narrow.to_owned())
+            let may_slice = mainloop == "mma" && may_split && warps == "1x2" && depth * input.bytes() == 128;
+            (mainloop, tile, if may_slice && self.rng.bool() { "1x2x2" } else { warps }, narrow.to_owned())
         };
         let (stages, swizzle, band) = (self.rng.u8(2..=4), self.pick(&[16, 32, 64, 128]), self.rng.u8(1..=4));
         // The larger tiles leave no room for more.
@@ -393,7 +396,8 @@ impl Draw {
             && splits == 1
             && mainloop != "tcgen05"
             && !schedule.contains("1x1x")
-            && !warps.ends_with("pingpong");
+            && !warps.ends_with("pingpong")
+            && warps != "1x2x2";
         let stream_k = if may_stream && self.rng.bool() {
             format!("streamk={}", self.rng.u8(1..=12))
         } else {
