@@ -16,6 +16,7 @@ mod operands;
 mod output;
 mod params;
 mod reduction;
+mod registers;
 mod reorder;
 mod repack;
 mod sm100;

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::api::role::{INLINE_OPERANDS, find};
 use crate::validate::{Format, Math, SCALE_BLOCK, Step, VECTOR_BYTES, ValidProblem, runs_forward};
-use crate::{Arch, DType, Epilogue, KernelConfig, Mainloop, MatLayout, Role};
+use crate::{Arch, Epilogue, KernelConfig, Mainloop, MatLayout, Role};
 
 /// What a kernel knows of its problem.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -240,41 +240,6 @@ impl GemmSpec {
         if self.copies_operands() { 2 } else { (copies_scales(0) || copies_scales(1)).into() }
     }
 
-    /// The `f32` scales that a stage holds for A (0) or B (1).
-    pub(super) fn scales_in_stage(&self, side: usize) -> i64 {
-        let rows = self.tile()[side];
-        match self.problem.math.scaling[side] {
-            scaling if !(scaling.blocks_along_k && self.stages_scales()) => 0,
-            scaling if scaling.blocks_across => rows / rows.gcd(&(SCALE_BLOCK as i64)),
-            _ => rows,
-        }
-    }
-
-    /// Whether each of the kernel's columns has its own scale in each K tile.
-    pub(crate) fn scales_columns(&self) -> bool {
-        let scaling = self.problem.math.scaling[1];
-        scaling.blocks_along_k && !scaling.blocks_across
-    }
-
-    /// Whether a warpgroup promotes one K tile while the next is multiplied, which takes a second set of partial accumulators.
-    pub(crate) fn overlaps_promotion(&self) -> bool {
-        let ([m, n, _], math) = (self.tile(), self.problem.math);
-        self.config.mainloop == Mainloop::Wgmma
-            && math.promotes
-            && m == 64 * self.row_parts()
-            && n <= if self.scales_columns() { 80 } else { 128 }
-            && self.config.stages > 3
-            && !self.copies_operands()
-            && self.config.stream_k.is_none()
-            && !self.config.defers
-            && self.mma_threads() <= 2 * WARPGROUP
-    }
-
-    /// Whether scales that differ along K come through the stages.
-    pub(crate) fn stages_scales(&self) -> bool {
-        self.config.mainloop == Mainloop::Wgmma && self.problem.math.has_block_scales()
-    }
-
     /// Whether a [trimming](KernelConfig::trims) kernel would trim the tiles of A or B.
     pub(crate) fn can_trim(&self, role: Role) -> bool {
         let problem = &self.problem;
@@ -282,35 +247,6 @@ impl GemmSpec {
             && !(problem.grouped || self.copies_operands())
             && (role == Role::A || problem.math.weights.is_none())
             && problem.major(role) == Major::K
-    }
-
-    /// `None` if an even share of the register file is enough for the consumers.
-    pub(super) fn register_split(&self) -> Option<RegisterSplit> {
-        let (producer, consumer) = match self.mma_threads() / WARPGROUP {
-            2 if self.copies_operands() => (72, 216),
-            2 if self.accumulator_registers() > 192 && !self.problem.grouped && !self.stages_scales() => {
-                (24, 240)
-            }
-            2 if self.accumulator_registers() > 64 || self.config.mainloop.has_fragments() => (40, 232),
-            3 => (32, 160),
-            _ => return None,
-        };
-        Some(RegisterSplit { producer, consumer })
-    }
-
-    /// The registers that an epilogue can fill with inputs ahead of their use. The barriers of a staged store keep ptxas from doing so.
-    pub(super) fn spare_registers(&self) -> i64 {
-        let has_room =
-            self.register_split().is_none_or(|split| split.consumer >= self.accumulator_registers() + 96);
-        if self.config.mainloop == Mainloop::Wgmma
-            && self.staging().is_some()
-            && !self.config.defers
-            && has_room
-        {
-            32
-        } else {
-            0
-        }
     }
 
     /// Whether the blocks of a cluster each accumulate a slice of K for the same tile.
@@ -393,29 +329,6 @@ impl GemmSpec {
             + scales(1)
     }
 
-    /// The blocks of `mma` that an SM's registers must hold. Left to itself, ptxas takes so many for a small tile that too few
-    /// warps remain to hide the latency of shared memory.
-    pub(crate) fn least_blocks_per_sm(&self) -> u32 {
-        let holds_loads = self.holds_loads(Role::A) || self.holds_loads(Role::B);
-        let is_lean = self.problem.formats.len() == 3
-            && self.problem.epilogue.is_identity()
-            && self.config.stream_k.is_none();
-        let has_k_major = [Role::A, Role::B].into_iter().any(|role| self.staged_major(role) == Major::K);
-        let wanted = match self.accumulator_registers() {
-            _ if self.multiplying_threads() != WARPGROUP || holds_loads || !is_lean => 1,
-            ..=16 => 4,
-            // Vectors along K take four times the registers.
-            _ if self.config.warps_along_k > 1 && self.problem.math.types[0] == DType::F32 && has_k_major => {
-                1
-            }
-            17..=64 => 3,
-            _ => 1,
-        };
-        // A cap for more blocks than shared memory holds would only risk a spill.
-        let stages = (self.stage_bytes() * i64::from(self.config.stages)).max(1);
-        wanted.min(i64::from(self.arch.max_shared_bytes()) / stages).max(1) as u32
-    }
-
     /// The threads that multiply, with all warps along K.
     pub(crate) fn multiplying_threads(&self) -> i64 {
         self.mma_threads() * i64::from(self.config.warps_along_k)
@@ -435,25 +348,6 @@ impl GemmSpec {
     pub(crate) fn row_parts(&self) -> i64 {
         let is_divided = self.config.mainloop == Mainloop::Wgmma && self.problem.math.weights.is_none();
         if is_divided { (self.tile_threads() / WARPGROUP).max(1) } else { 1 }
-    }
-
-    pub(crate) fn accumulator_registers(&self) -> i64 {
-        if self.config.mainloop == Mainloop::Tcgen05 {
-            return 0;
-        }
-        let ([m, n, _], math) = (self.tile(), self.problem.math);
-        let total = m * n * (math.types[2].bytes() as i64 / 4) / self.tile_threads();
-        match self.config.mainloop {
-            // Each lane along K has a sum of its own.
-            Mainloop::Gemv => {
-                m * n * (math.types[2].bytes() as i64 / 4) * self.lanes().counts[2] / self.tile_threads()
-            }
-            _ if !math.promotes => total,
-            Mainloop::Wgmma if self.overlaps_promotion() => 3 * total,
-            // One instruction's partial accumulators serve all of a warpgroup's rows.
-            Mainloop::Wgmma => total + n / 2,
-            _ => 2 * total,
-        }
     }
 
     /// The name of the kernel, for profilers.

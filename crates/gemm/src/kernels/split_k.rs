@@ -60,7 +60,6 @@ impl SplitKSpec {
                 let_later_kernels_start();
             }
             params.for_each_tile(|work| {
-                fusion.prefetch_inputs(work, THREADS)?;
                 params.wait_for_operands();
                 // Groups share the matrix of each slice.
                 let first = if self.problem.grouped { 0.into() } else { work.batch * splits };

@@ -2,12 +2,37 @@
 
 use cute_collective::prelude::*;
 use cute_ptx::prelude::*;
+use num_integer::Integer;
 
 use super::declare::Declare;
 use super::operands::TmaOperands;
 use super::params::Params;
 use super::spec::GemmSpec;
-use crate::Role;
+use crate::validate::SCALE_BLOCK;
+use crate::{Mainloop, Role};
+
+impl GemmSpec {
+    /// Whether scales that differ along K come through the stages.
+    pub(crate) fn stages_scales(&self) -> bool {
+        self.config.mainloop == Mainloop::Wgmma && self.problem.math.has_block_scales()
+    }
+
+    /// The `f32` scales that a stage holds for A (0) or B (1).
+    pub(super) fn scales_in_stage(&self, side: usize) -> i64 {
+        let rows = self.tile()[side];
+        match self.problem.math.scaling[side] {
+            scaling if !(scaling.blocks_along_k && self.stages_scales()) => 0,
+            scaling if scaling.blocks_across => rows / rows.gcd(&(SCALE_BLOCK as i64)),
+            _ => rows,
+        }
+    }
+
+    /// Whether each of the kernel's columns has its own scale in each K tile.
+    pub(crate) fn scales_columns(&self) -> bool {
+        let scaling = self.problem.math.scaling[1];
+        scaling.blocks_along_k && !scaling.blocks_across
+    }
+}
 
 pub(super) struct StagedScales {
     all: Vec<ScaleLoader>,

@@ -8,6 +8,7 @@ mod coverage;
 mod family;
 mod inputs;
 mod rates;
+mod registers;
 mod route;
 mod traffic;
 mod trim;

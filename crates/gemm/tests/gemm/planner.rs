@@ -89,9 +89,9 @@ fn only_a_weight_that_streams_past_l2_is_evicted_first() -> Outcome {
 }
 
 #[test]
-fn large_tf32_with_one_transposed_operand_is_not_repacked() -> Outcome {
-    for layouts in LAYOUTS.into_iter().filter(|[a, b]| a == b) {
-        let blueprint = planned(Arch::Sm90a, &Case::of_type(TF32, [7816, 1008, 1976], layouts))?;
+fn a_large_transposed_tf32_operand_is_not_repacked() -> Outcome {
+    for (extents, layouts) in [([7816, 1008, 1976], [false; 2]), ([1008, 7816, 1976], [true; 2])] {
+        let blueprint = planned(Arch::Sm90a, &Case::of_type(TF32, extents, layouts))?;
         assert!(!repacks(&blueprint), "{blueprint}");
     }
     Ok(())

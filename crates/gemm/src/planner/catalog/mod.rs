@@ -10,7 +10,8 @@ mod wgmma;
 
 use cute_rs::value::Major;
 
-use super::route::{Route, is_scattered};
+use super::registers::is_scattered;
+use super::route::Route;
 use crate::{Arch, KernelConfig, Mainloop, Role};
 
 /// Takes a template of [`Route::settle`], and the blocks that are to share an SM.

@@ -3,7 +3,8 @@
 use cute_rs::value::Major;
 
 use super::{SPLIT, SPLIT_OR_STREAM, Splitting, THROUGH_WORKSPACE, WHOLE, Weigh};
-use crate::planner::route::{DEPTH_BYTES, Route, has_lean_epilogue};
+use crate::planner::registers::has_lean_epilogue;
+use crate::planner::route::{DEPTH_BYTES, Route};
 use crate::{DType, KernelConfig, Mainloop, Role};
 
 /// Takes a template, the blocks that are to share an SM, and how it may be split.

@@ -361,7 +361,10 @@ impl Draw {
             let cluster = if may_split && has_room && !warps.ends_with("pingpong") && self.rng.bool() {
                 self.pick(&["1x1x2", "1x1x2", "1x1x4", "1x1x8"])
             } else {
-                self.pick(&["1x1", "1x1", "2x1", "1x2", "2x2", "4x1"][..5 + usize::from(columns % 32 == 0)])
+                self.pick(
+                    &["1x1", "1x1", "2x1", "1x2", "2x2", "4x1"]
+                        [..5 + usize::from(columns.is_multiple_of(32))],
+                )
             };
             let pacing = self.pick(&["", "prefetch=2 evict=a", "prefetch=9 evict=b"]);
             let is_k_major = case.operands[&Role::A].layout.strides()[1] == 1 && case.extents()[2] > 1;
