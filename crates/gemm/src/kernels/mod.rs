@@ -32,6 +32,7 @@ mod widths;
 pub(crate) use check::{check_config, check_mainloop, for_deferred_stores};
 pub(crate) use declare::{Argument, Generated};
 pub(crate) use reduction::ReductionSpec;
+pub(crate) use registers::REGISTER_FILE;
 pub(crate) use reorder::ReorderSpec;
 pub(crate) use repack::RepackSpec;
 pub(crate) use spec::{GemmSpec, ProblemSpec, tiling};

@@ -7,6 +7,9 @@ use cute_rs::value::Major;
 use super::spec::GemmSpec;
 use crate::{DType, Mainloop, Role};
 
+/// The registers of an SM.
+pub(crate) const REGISTER_FILE: i64 = 1 << 16;
+
 impl GemmSpec {
     pub(crate) fn accumulator_registers(&self) -> i64 {
         if self.config.mainloop == Mainloop::Tcgen05 {
@@ -70,6 +73,14 @@ impl GemmSpec {
         }
     }
 
+    /// The registers of two steps of A and B in a loop of multiply-adds, where a vector along K makes a step four deep.
+    fn fma_operand_registers(&self) -> i64 {
+        let ([m, n, _], [down, across]) = (self.tile(), self.config.warps.map(i64::from));
+        let has_k_major = [Role::A, Role::B].into_iter().any(|role| self.staged_major(role) == Major::K);
+        let depth = if has_k_major { 4 } else { 1 };
+        if self.problem.math.types[0] == DType::F32 { 2 * depth * (m / down / 8 + n / across / 4) } else { 0 }
+    }
+
     /// The blocks of `mma` that an SM's registers must hold. Left to itself, ptxas takes so many for a small tile that too few
     /// warps remain to hide the latency of shared memory.
     pub(crate) fn least_blocks_per_sm(&self) -> u32 {
@@ -77,16 +88,18 @@ impl GemmSpec {
         let is_lean = self.problem.formats.len() == 3
             && self.problem.epilogue.is_identity()
             && self.config.stream_k.is_none();
-        let has_k_major = [Role::A, Role::B].into_iter().any(|role| self.staged_major(role) == Major::K);
         let wanted = match self.accumulator_registers() {
             _ if self.multiplying_threads() != WARPGROUP || holds_loads || !is_lean => 1,
             ..=16 => 4,
-            // Vectors along K take four times the registers.
-            _ if self.config.warps_along_k > 1 && self.problem.math.types[0] == DType::F32 && has_k_major => {
-                1
-            }
             17..=64 => 3,
             _ => 1,
+        };
+        let wanted = if self.accumulator_registers() + self.fma_operand_registers()
+            > REGISTER_FILE / WARPGROUP / wanted
+        {
+            1
+        } else {
+            wanted
         };
         // A cap for more blocks than shared memory holds would only risk a spill.
         let stages = (self.stage_bytes() * i64::from(self.config.stages)).max(1);

@@ -177,7 +177,6 @@ impl Counts {
         let block_warps = f32::from(config.warps[0] * config.warps[1] * config.warps_along_k);
         let loading = traffic.loads * rates.load
             + traffic.copied_rows * rates.copied_row
-            + traffic.ragged_rows * rates.ragged_row
             + rates.exposed_shared * shared
             + self.fma_loads() * rates.fma_load
             + cost_if(config.mainloop == Mainloop::MmaSync, block_warps * rates.barrier);

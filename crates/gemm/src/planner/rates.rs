@@ -133,8 +133,6 @@ rates! {
     tma_step,
     /// Issuing the `cp.async`s of a row.
     copied_row,
-    /// What that adds in a tile where they must zero parts of vectors.
-    ragged_row,
     /// Issuing one warp's load, with its address, predicate and conversion.
     load,
     /// One cache line that a warp's load touches.

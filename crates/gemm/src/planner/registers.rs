@@ -1,10 +1,9 @@
 //! Which kernels fit their registers.
 
-use crate::kernels::GemmSpec;
+use crate::kernels::{GemmSpec, REGISTER_FILE};
 use crate::validate::Step;
 use crate::{Arch, DType, Mainloop, Role};
 
-pub(super) const REGISTER_FILE: i64 = 1 << 16;
 /// The registers that a thread needs besides its accumulators and its operands.
 const OTHER_REGISTERS: i64 = 40;
 /// More would leave too few warps to hide the loads' latency.

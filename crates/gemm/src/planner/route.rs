@@ -5,9 +5,9 @@ use cute_ptx::WARP;
 use cute_rs::value::Major;
 
 use super::inputs::Planner;
-use super::registers::{REGISTER_FILE, has_registers, registers};
+use super::registers::{has_registers, registers};
 use super::trim::may_gain_from_trimming;
-use crate::kernels::{GemmSpec, for_deferred_stores, tiling, widths};
+use crate::kernels::{GemmSpec, REGISTER_FILE, for_deferred_stores, tiling, widths};
 use crate::validate::ValidProblem;
 use crate::{KernelConfig, Mainloop, Result, Role};
 

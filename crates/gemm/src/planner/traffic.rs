@@ -34,8 +34,6 @@ pub(super) struct Traffic {
     pub(super) edge_rows: f32,
     /// The rows that `cp.async` copies.
     pub(super) copied_rows: f32,
-    /// Those of a tile in which the operand's contiguous extent ends within a vector.
-    pub(super) ragged_rows: f32,
     /// The loads by single warps, and the cache lines that they touch.
     pub(super) loads: f32,
     pub(super) lines: f32,
@@ -113,9 +111,6 @@ impl Traffic {
                 let in_load = if spec.loads_words(role) { 4 / element } else { 1 };
                 traffic.loads = tile * f32::from(config.tile[2]) / (WARP as usize * in_load) as f32;
                 traffic.lines = traffic.loads * present;
-            } else if spec.problem.format_in_whole_vectors(role).vector_major().is_none() {
-                traffic.ragged_rows =
-                    tile_rows * if major == Major::MN { edge_share } else { 1.0 / coverage.steps };
             }
         }
         traffic
@@ -133,7 +128,6 @@ impl Sum for Traffic {
             absent_rows: x.absent_rows + y.absent_rows,
             edge_rows: x.edge_rows + y.edge_rows,
             copied_rows: x.copied_rows + y.copied_rows,
-            ragged_rows: x.ragged_rows + y.ragged_rows,
             loads: x.loads + y.loads,
             lines: x.lines + y.lines,
         })

@@ -97,6 +97,23 @@ fn a_large_transposed_tf32_operand_is_not_repacked() -> Outcome {
     Ok(())
 }
 
+/// ptxas calls a subroutine for one. That is slow, and beside spills ptxas 13.0 has let it overwrite a pointer of its caller.
+#[test]
+fn no_kernel_divides_in_64_bits() {
+    let shapes = [[41, 2186, 1323], [1027, 1031, 1033], [1, 4099, 4097], [512; 3]];
+    test_each(ARCHES.into_iter().flat_map(|arch| TYPES.map(|dtype| (arch, dtype))), |&(arch, dtype)| {
+        for (extents, layouts) in shapes.into_iter().zip(LAYOUTS) {
+            let blueprint = planned(arch, &Case::of_type(dtype, extents, layouts))?;
+            let ptx = blueprint.ptx()?;
+            assert!(
+                !["div.s64", "div.u64", "rem.s64", "rem.u64"].iter().any(|name| ptx.contains(name)),
+                "{blueprint}"
+            );
+        }
+        Ok(())
+    });
+}
+
 #[test]
 fn nearby_n_and_k_share_kernels() {
     let products: [fn(usize) -> Case; 4] = [

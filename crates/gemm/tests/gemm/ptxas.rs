@@ -198,6 +198,8 @@ fn stream_k_narrow_loads_and_block_scales() {
         block_scaled(SIDE),
         block_scaled(512).with(Role::ScaleA, Operand::col_major(F32, [512, SIDE / 128])),
         block_scaled(SIDE).with(Role::ScaleA, Operand::col_major(F32, [SIDE, SIDE / 128])),
+        Case::of_type(F32, [41, 21860, 1323], [true; 2])
+            .kernel("mma tile=32x256x16 stages=4 warps=1x4 splits=2"),
         large(F32, F32).kernel("mma tile=64x48x32 stages=4 warps=1x1x4 narrow cluster=1x1x2"),
     ];
     test_each(cases.map(|case| (Arch::Sm90a, case)), assemble);

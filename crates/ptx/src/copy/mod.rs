@@ -220,7 +220,11 @@ fn copy_one(kind: CopyKind, src: &Side, dst: &Side, index: i64, edge: Edge) -> R
                     Feature::IGNORE_SOURCE.require();
                     operands.push((!inside).into());
                 }
-                Edge::Prefix(count) => operands.push((count.min(src.values) * bits / 8).b32()),
+                Edge::Prefix(count) => {
+                    // Without its range this would be a 64-bit division, for which ptxas calls a subroutine.
+                    let count = count.min(src.values).assume_within(0..=src.values);
+                    operands.push((count * bits / 8).b32());
+                }
             }
             // Only 16-byte copies can bypass L1.
             let (level, (hint, policy)) = (if bytes == 16 { "cg" } else { "ca" }, from.hint().for_l2());
