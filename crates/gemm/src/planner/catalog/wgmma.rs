@@ -51,7 +51,10 @@ impl Route<'_> {
                     Splitting { through_workspace, ..SPLIT },
                 );
             }
-            add(shallow, 4, WHOLE);
+            // Groups along K have large results, and are slower in such small tiles.
+            if !self.problem.grouped_along_k {
+                add(shallow, 4, WHOLE);
+            }
         }
         add(self.block([64, 48], 4), 1, WHOLE);
         add(self.block([64, 96], 4), 1, SPLIT);
