@@ -1,5 +1,6 @@
 //! The trials that the planner's rates are fitted to, and their file: a line of JSON for the GPU, and one for each shape.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use cute_gemm::tuner::Fit;
@@ -95,13 +96,27 @@ impl Trials {
         Ok(trials)
     }
 
+    /// How many different shapes there are.
+    pub fn distinct_shapes(&self) -> usize {
+        self.indexed().map(|(index, _)| index + 1).max().unwrap_or(0)
+    }
+
+    /// A shape that was timed again keeps its first index.
+    fn indexed(&self) -> impl Iterator<Item = (usize, &ShapeTrials)> {
+        let mut indices = HashMap::new();
+        self.shapes.iter().map(move |timed| {
+            let (name, next) =
+                (Shape { class: String::new(), ..timed.shape.clone() }.to_string(), indices.len());
+            (*indices.entry(name).or_insert(next), timed)
+        })
+    }
+
     /// The shapes that `keep` picks by their index, ready to be fitted, and how many of their trials that has.
     /// Those of a sweep, whose class is a type, count less than those that programs are known to have.
     pub fn fit(&self, keep: impl Fn(usize) -> bool) -> crate::Result<(Fit, usize)> {
         const KNOWN_WEIGHT: u8 = 4;
         let (mut random, mut known, mut added) = (Fit::default(), Fit::default(), 0);
-        for (_, ShapeTrials { shape, target, trials, .. }) in
-            self.shapes.iter().enumerate().filter(|&(index, _)| keep(index))
+        for (_, ShapeTrials { shape, target, trials, .. }) in self.indexed().filter(|&(index, _)| keep(index))
         {
             let options = KernelChoice::new(None, target.as_deref().unwrap_or_default())?.options();
             let timed = trials.iter().map(|(kernel, time)| Ok((kernel.parse()?, time / 1e6)));

@@ -136,7 +136,7 @@ fn fitted(trials: &Trials, first: Rates) -> Result<String, Failure> {
     Ok(format!(
         "# Fitted by `cute fit` to {count} trials on {} shapes, on an {}.\n\
          # The regret is the time of the planner's choice over that of the fastest trial, and the error that of its estimates.\n{}{}{rates}",
-        trials.shapes.len(),
+        trials.distinct_shapes(),
         trials.facts.name,
         line("All shapes", all.quality(&rates)),
         line("One shape in five, when it is left out of the fit", unseen.quality(&without_unseen)),

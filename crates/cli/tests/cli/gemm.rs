@@ -178,6 +178,19 @@ fn empty_operands_have_a_result() {
 }
 
 #[test]
+fn groups_may_be_none_or_have_no_rows() {
+    for fusion in ["grouped", "gathered", "masked", "grouped-k --a-layout col --b-layout row"] {
+        for extents in ["--m 0 --batch 2", "--m 8 --batch 0"] {
+            let output = succeeds(
+                Path::new("."),
+                &format!("gemm --device virtual --n 8 --k 8 {extents} --fusion {fusion}"),
+            );
+            assert!(output.contains("passed"), "{output}");
+        }
+    }
+}
+
+#[test]
 fn a_bad_file_is_named_and_the_old_output_stays() {
     let zeros = |dtype, shape: &[usize]| tensor(dtype, shape, &vec![0.0; shape.iter().product()]);
     let with = |name, dtype, shape: &[usize]| folder_with(DType::F16, &[(name, zeros(dtype, shape))]);

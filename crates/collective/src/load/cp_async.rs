@@ -77,9 +77,14 @@ impl CpAsyncLoader {
         threads: i64,
     ) -> Result<Self> {
         let ([rows, depth, _], dtype) = (stage_shape(stages)?, tensor.engine().dtype());
-        let word = CopyAtom::cp_async(dtype, 32 / dtype.bits() as i64)?;
-        let copy = Self::copy_of(word, major_of(stages)?, [rows, depth], threads)?;
+        let copy = Self::word_copy(dtype, major_of(stages)?, [rows, depth], threads)?;
         Ok(Self::with_copy(operand.into(), tensor, stages, copy))
+    }
+
+    /// The copy of [`in_words`](Self::in_words).
+    #[track_caller]
+    pub fn word_copy(dtype: DType, major: Major, tile: [i64; 2], threads: i64) -> Result<TiledCopy> {
+        Self::copy_of(CopyAtom::cp_async(dtype, 32 / dtype.bits() as i64)?, major, tile, threads)
     }
 
     /// As [`new`](Self::new), an element at a time. `tensor` may have any strides and alignment, and the copy may transpose.
@@ -93,17 +98,33 @@ impl CpAsyncLoader {
         threads: i64,
     ) -> Result<Self> {
         let ([rows, depth, _], dtype) = (stage_shape(stages)?, tensor.engine().dtype());
+        let runs_along_rows = tensor.layout().mode(0)?.leaves()[0].stride.scale() == 1.into();
+        let majors = [if runs_along_rows { Major::MN } else { Major::K }, major_of(stages)?];
+        Ok(Self::with_copy(
+            operand.into(),
+            tensor,
+            stages,
+            Self::element_copy(dtype, majors, [rows, depth], threads)?,
+        ))
+    }
+
+    /// The copy of [`by_elements`](Self::by_elements), from a tile that is contiguous along `major` to one that is along `staged`.
+    #[track_caller]
+    pub fn element_copy(
+        dtype: DType,
+        [major, staged]: [Major; 2],
+        tile: [i64; 2],
+        threads: i64,
+    ) -> Result<TiledCopy> {
         let atom =
             if dtype.bits() < 32 { CopyAtom::vector(dtype, 1)? } else { CopyAtom::cp_async(dtype, 1)? };
-        let runs_along_rows = tensor.layout().mode(0)?.leaves()[0].stride.scale() == 1.into();
-        let major = if runs_along_rows { Major::MN } else { Major::K };
         // If lanes cover only a sector of each row, a thread has few rows and so few addresses to keep, and a transposing
         // copy has no bank conflicts. Otherwise whole rows touch fewer sectors.
-        let mut strip = [rows, depth];
-        if dtype.bits() < 32 || major != major_of(stages)? {
+        let mut strip = tile;
+        if dtype.bits() < 32 || major != staged {
             strip[major.mode()] = num_integer::gcd(strip[major.mode()], SECTOR_BITS / dtype.bits() as i64);
         }
-        Ok(Self::with_copy(operand.into(), tensor, stages, Self::copy_of(atom, major, strip, threads)?))
+        Self::copy_of(atom, major, strip, threads)
     }
 
     fn with_copy(

@@ -132,7 +132,7 @@ fn for_any_mainloop(spec: &GemmSpec, problem: &ValidProblem) -> Verdict {
     );
     require!(
         !config.trims || spec.can_trim(Role::A) || spec.can_trim(Role::B),
-        "only wgmma has trim, for an operand that is K-major and without groups or a gather"
+        "trim needs wgmma, an operand that is K-major, and neither groups nor a gather"
     );
     require!(config.mainloop.loads_by_tma() || prefetch == 0, "this mainloop has no prefetch");
     require!(
@@ -250,6 +250,11 @@ fn reason(error: Error) -> String {
 fn has_whole_steps(spec: &GemmSpec) -> Verdict {
     let (mma, depth) = (atoms::warp_mma(spec).map_err(reason)?, spec.tile()[2]);
     Fragments::steps(&mma, depth).map_err(reason)?;
+    let ([m, n, _], [down, across, _]) = (spec.tile(), mma.tile_shape());
+    require!(
+        m % down == 0 && n % across == 0,
+        "the tile must be a multiple of {down}x{across}, which its warps cover at a time"
+    );
     let least = 2 * mma.tile_shape()[2] * i64::from(spec.config.warps_along_k);
     require!(
         depth % least == 0,
@@ -265,10 +270,17 @@ fn for_sm80(spec: &GemmSpec) -> Verdict {
     if spec.config.warps_along_k > 1 {
         for_block_split_k(spec, spec.stage_bytes() * i64::from(spec.config.stages))?;
     }
-    for role in [Role::A, Role::B].into_iter().filter(|&role| !spec.loads_elements(role)) {
+    for role in [Role::A, Role::B] {
         let ([rows, depth, _], dtype) = (spec.stages_of(role), spec.problem.format(role).dtype);
-        CpAsyncLoader::tiled_copy(dtype, spec.problem.major(role), [rows, depth], spec.multiplying_threads())
-            .map_err(|error| format!("for {role}, {}", reason(error)))?;
+        let (major, tile, threads) = (spec.problem.major(role), [rows, depth], spec.multiplying_threads());
+        let copy = match (spec.loads_elements(role), spec.loads_words(role)) {
+            (false, _) => CpAsyncLoader::tiled_copy(dtype, major, tile, threads),
+            (true, true) => CpAsyncLoader::word_copy(dtype, major, tile, threads),
+            (true, false) => {
+                CpAsyncLoader::element_copy(dtype, [major, spec.staged_major(role)], tile, threads)
+            }
+        };
+        copy.map_err(|error| format!("for {role}, {}", reason(error)))?;
     }
     Ok(())
 }
@@ -297,6 +309,7 @@ fn for_sm90(spec: &GemmSpec) -> Verdict {
         config.cluster_blocks() <= MAX_CLUSTER_BLOCKS,
         "a cluster has at most {MAX_CLUSTER_BLOCKS} blocks"
     );
+    for_multicast(spec)?;
     if config.a_in_registers {
         require!(!config.defers && config.room.is_none(), "rs rules out defer and room");
         require!(config.tile[2].is_multiple_of(16), "with rs, the tile's K must be a multiple of 16");
@@ -308,6 +321,20 @@ fn for_sm90(spec: &GemmSpec) -> Verdict {
         for_deferred_stores(spec)?;
     }
     spec.cluster_split_k().map_or(Ok(()), |split_k| for_cluster_split_k(spec, split_k))
+}
+
+/// The blocks that share a tile each load a slice across its contiguous mode, which must be whole swizzle atoms.
+fn for_multicast(spec: &GemmSpec) -> Verdict {
+    const ATOM_ROWS: i64 = 8;
+    for (role, sharers) in [(Role::A, spec.config.cluster[1]), (Role::B, spec.config.cluster[0])] {
+        let (across, least) = (1 - spec.problem.major(role).mode(), ATOM_ROWS * i64::from(sharers));
+        let side = [if role == Role::A { "M" } else { "N" }, "K"][across];
+        require!(
+            sharers == 1 || spec.stages_of(role)[across] % least == 0,
+            "for {sharers} blocks to share its {role}, the tile's {side} must be a multiple of {least}"
+        );
+    }
+    Ok(())
 }
 
 fn for_room(spec: &GemmSpec, room: u16) -> Verdict {

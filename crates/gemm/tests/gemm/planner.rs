@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use cute_gemm::DType::{BF16, F16, F32, F64, TF32};
+use cute_gemm::DType::{BF16, F16, F32, F64, I8, TF32};
 use cute_gemm::tuner::Fit;
 use cute_gemm::{
     Arch, Blueprint, DeviceFacts, KernelConfig, Mainloop, MatLayout, Options, Rates, precompile,
@@ -75,6 +75,29 @@ fn an_operand_that_every_block_reads_is_multicast_if_its_rows_straddle_cache_lin
         assert!(kernel.cluster[0] * kernel.cluster[1] > 1, "{kernel}");
     }
     Ok(())
+}
+
+/// Their slices depend on the type, the layouts and the tile's K, in more ways than random problems reach.
+#[test]
+fn every_kernel_that_multicasts_or_slices_k_can_be_generated() {
+    let facts = DeviceFacts::typical(Arch::Sm90a);
+    let shapes = [[12856, 24, 8], [12856, 80, 16], [104, 8928, 144], [56, 5752, 24], [1000, 200, 1272]];
+    let problems = [BF16, I8, TF32, F32].into_iter().flat_map(|dtype| {
+        let layouts = move |extents| [LAYOUTS[0], LAYOUTS[2]].map(|layouts| (dtype, extents, layouts));
+        shapes.into_iter().flat_map(layouts)
+    });
+    test_each(problems, |&(dtype, extents, layouts)| {
+        let case = Case::of_type(dtype, extents, layouts);
+        for kernel in Fit::worth_timing(&facts, &case.problem(), case.options, usize::MAX)? {
+            let is_sliced = kernel.mainloop == Mainloop::MmaSync && kernel.warps_along_k > 1;
+            let is_whole = kernel.splits * kernel.cluster[2] == 1;
+            if is_whole && (kernel.cluster[0] * kernel.cluster[1] > 1 || is_sliced && layouts == LAYOUTS[0]) {
+                let blueprint = Blueprint::new(&facts, &case.problem(), case.options.kernel(kernel))?;
+                blueprint.ptx().map_err(|error| format!("{kernel}: {error}"))?;
+            }
+        }
+        Ok(())
+    });
 }
 
 #[test]

@@ -68,9 +68,14 @@ impl Inputs {
     /// Prepares the comparison with the reference, for any number of outputs.
     pub fn checker(&self) -> Checker<'_> {
         let Task { a, b, d, ref shape, .. } = self.task;
-        let Some(groups) = shape.groups().filter(|_| shape.m * shape.batch > 0) else {
+        let Some(groups) = shape.groups() else {
             return Checker(vec![(self.check(a.view(&self.a), b.view(&self.b)), (d, 0))]);
         };
+        if shape.m * shape.batch == 0 {
+            // No group has a result, so the one part to check is empty.
+            let (a, b) = (a.part(0, 0..0).0.columns(0..0).0, b.part(0, 0..0).0);
+            return Checker(vec![(self.check(a.view(&[]), b.view(&[])), d.part(0, 0..0))]);
+        }
         if shape.has_groups_along_k() {
             let check = |(group, depth): (usize, Range<usize>)| {
                 let ((a, a_start), (b, b_start)) = (a.columns(depth.clone()), b.part(0, depth));
