@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use cute_gemm::tuner::Fit;
+use cute_gemm::{KernelConfig, Options, Problem};
 use cute_runtime::{Arch, DeviceFacts};
 use cute_workload::{Formula, KernelChoice, Shape, Task};
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,31 @@ pub struct ShapeTrials {
     pub cublas_us: Option<f64>,
     /// Each kernel's configuration, and its microseconds.
     pub trials: Vec<(String, f64)>,
+}
+
+impl ShapeTrials {
+    fn problem(&self) -> crate::Result<(Problem, Options)> {
+        let options = KernelChoice::new(None, self.target.as_deref().unwrap_or_default())?.options();
+        Ok((Task::new(&self.shape, Formula::default())?.problem(), options))
+    }
+
+    /// Each kernel, and its seconds.
+    fn timed(&self) -> cute_gemm::Result<Vec<(KernelConfig, f64)>> {
+        self.trials.iter().map(|(kernel, time)| Ok((kernel.parse()?, time / 1e6))).collect()
+    }
+
+    /// Reads a line, and refuses what a fit could not use.
+    fn parse(text: &str) -> Result<Self, Box<dyn std::error::Error>> {
+        let parsed: Self = serde_json::from_str(text)?;
+        let _ = parsed.problem()?;
+        parsed.timed()?;
+        match parsed.trials.iter().find(|(_, time)| *time <= 0.0) {
+            Some((kernel, time)) => {
+                Err(format!("the time of `{kernel}` must be positive, not {time}").into())
+            }
+            None => Ok(parsed),
+        }
+    }
 }
 
 /// The trials of one GPU. They print as their file.
@@ -75,8 +101,11 @@ impl Trials {
                 &format!("the first line must describe the GPU, as `cute fit --save` writes it: {error}"),
             )
         })?;
+        if gpu.sm_count == 0 || gpu.memory_bytes_per_second == 0 {
+            return Err(refuse(line, &"`sm_count` and `memory_bytes_per_second` must be positive"));
+        }
         let mut facts = DeviceFacts::typical(gpu.arch.parse::<Arch>().map_err(|error| refuse(line, &error))?);
-        (facts.name, facts.sm_count) = (gpu.gpu.clone(), gpu.sm_count.max(1));
+        (facts.name, facts.sm_count) = (gpu.gpu.clone(), gpu.sm_count);
         (facts.l2_bytes, facts.memory_bytes_per_second) = (gpu.l2_bytes, gpu.memory_bytes_per_second);
         let mut trials = Self::new(facts);
         for (line, text) in lines {
@@ -88,9 +117,7 @@ impl Trials {
                         &format!("the trials of {} follow those of {}; fit each apart", other.gpu, gpu.gpu),
                     ));
                 }
-                Err(_) => {
-                    trials.shapes.push(serde_json::from_str(text).map_err(|error| refuse(line, &error))?)
-                }
+                Err(_) => trials.shapes.push(ShapeTrials::parse(text).map_err(|error| refuse(line, &error))?),
             }
         }
         Ok(trials)
@@ -116,15 +143,11 @@ impl Trials {
     pub fn fit(&self, keep: impl Fn(usize) -> bool) -> crate::Result<(Fit, usize)> {
         const KNOWN_WEIGHT: u8 = 4;
         let (mut random, mut known, mut added) = (Fit::default(), Fit::default(), 0);
-        for (_, ShapeTrials { shape, target, trials, .. }) in self.indexed().filter(|&(index, _)| keep(index))
-        {
-            let options = KernelChoice::new(None, target.as_deref().unwrap_or_default())?.options();
-            let timed = trials.iter().map(|(kernel, time)| Ok((kernel.parse()?, time / 1e6)));
-            let timed = timed.collect::<cute_gemm::Result<Vec<_>>>()?;
-            let fit =
-                if shape.class.parse::<cute_runtime::DType>().is_ok() { &mut random } else { &mut known };
-            added +=
-                fit.add(&self.facts, &Task::new(shape, Formula::default())?.problem(), options, timed)?;
+        for (_, trials) in self.indexed().filter(|&(index, _)| keep(index)) {
+            let is_random = trials.shape.class.parse::<cute_runtime::DType>().is_ok();
+            let (fit, (problem, options)) =
+                (if is_random { &mut random } else { &mut known }, trials.problem()?);
+            added += fit.add(&self.facts, &problem, options, trials.timed()?)?;
         }
         random.merge(known, KNOWN_WEIGHT);
         Ok((random, added))

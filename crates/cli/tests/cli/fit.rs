@@ -50,6 +50,23 @@ fn bad_input_is_named() {
 }
 
 #[test]
+fn a_bad_value_is_named_with_its_line() {
+    let (folder, lines): (_, Vec<_>) = (tempdir().unwrap(), TRIALS.lines().take(2).collect());
+    let cases = [
+        ("\"sm_count\":132", "\"sm_count\":0", "line 1: `sm_count` and"),
+        ("4814304000000", "0", "`memory_bytes_per_second` must be positive"),
+        ("\",52.64]", "\",-52.64]", "line 2: the time of `wgmma tile=128x192x64"),
+        ("\",52.64]", "\",0]", "must be positive, not 0"),
+        ("pingpong", "pinpong", "line 2: "),
+        ("\"cublas_us\"", "\"target\":\"sm_8\",\"cublas_us\"", "line 2: "),
+    ];
+    for (right, wrong, message) in cases {
+        fs::write(folder.path().join("bad.jsonl"), lines.join("\n").replacen(right, wrong, 1)).unwrap();
+        fails(folder.path(), "fit --trials bad.jsonl", 2, message);
+    }
+}
+
+#[test]
 fn the_committed_trials_cover_the_shapes_that_a_fit_times() {
     let trials = cute_bench::Trials::parse(TRIALS).unwrap();
     for shape in cute_bench::shapes_to_fit() {
